@@ -1,0 +1,124 @@
+## The unit tests link the core directly. The installed library hides all of it but the C names.
+noinst_LTLIBRARIES = src/libcore.la
+src_libcore_la_SOURCES = \
+    src/api/boundary.cpp \
+    src/api/boundary.hpp \
+    src/api/netmod.cpp \
+    src/api/runtime.cpp \
+    src/api/runtime.hpp \
+    src/api/types.cpp \
+    src/api/types.hpp \
+    src/base/bytes.hpp \
+    src/base/error.hpp \
+    src/base/immovable.hpp \
+    src/base/log.cpp \
+    src/base/log.hpp \
+    src/base/settings.cpp \
+    src/base/settings.hpp \
+    src/base/stats.cpp \
+    src/base/stats.hpp \
+    src/copy/copier.cpp \
+    src/copy/copier.hpp \
+    src/copy/engine.cpp \
+    src/copy/engine.hpp \
+    src/copy/job.hpp \
+    src/copy/kernel_body.hpp \
+    src/copy/plan.cpp \
+    src/copy/plan.hpp \
+    src/copy/program.cpp \
+    src/copy/program.hpp \
+    src/copy/program_cache.cpp \
+    src/copy/program_cache.hpp \
+    src/copy/reorder.cpp \
+    src/copy/reorder.hpp \
+    src/copy/staging.cpp \
+    src/copy/staging.hpp \
+    src/copy/ticket.hpp \
+    src/cuda/context.cpp \
+    src/cuda/context.hpp \
+    src/cuda/driver.cpp \
+    src/cuda/driver.hpp \
+    src/cuda/host_pages.cpp \
+    src/cuda/host_pages.hpp \
+    src/cuda/release.cpp \
+    src/cuda/release.hpp \
+    src/layout/blocks.hpp \
+    src/layout/canonical.cpp \
+    src/layout/canonical.hpp \
+    src/layout/constructors.cpp \
+    src/layout/constructors.hpp \
+    src/layout/host_copy.cpp \
+    src/layout/host_copy.hpp \
+    src/layout/layout.cpp \
+    src/layout/layout.hpp \
+    src/layout/wire.cpp \
+    src/layout/wire.hpp \
+    src/memory/mapping.cpp \
+    src/memory/mapping.hpp \
+    src/memory/survey.cpp \
+    src/memory/survey.hpp \
+    src/peer/exports.cpp \
+    src/peer/exports.hpp \
+    src/peer/imports.cpp \
+    src/peer/imports.hpp \
+    src/peer/least_recent.hpp \
+    src/peer/node.cpp \
+    src/peer/node.hpp \
+    src/transport/channel.cpp \
+    src/transport/channel.hpp \
+    src/transport/incoming.cpp \
+    src/transport/incoming.hpp \
+    src/transport/landing.cpp \
+    src/transport/landing.hpp \
+    src/transport/lane.cpp \
+    src/transport/lane.hpp \
+    src/transport/lane_matching.cpp \
+    src/transport/outgoing.cpp \
+    src/transport/outgoing.hpp \
+    src/transport/pairing.hpp \
+    src/transport/protocol.cpp \
+    src/transport/protocol.hpp \
+    src/transport/route.cpp \
+    src/transport/route.hpp \
+    src/transport/transfer.hpp
+nodist_src_libcore_la_SOURCES = src/copy/kernels_fatbin.c
+src_libcore_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-semantic-interposition
+src_libcore_la_LIBADD = $(UCX_LIBS) -ldl -lpthread
+
+src/copy/kernels_fatbin.c: FATBIN_SYMBOL = embedded_copy_kernels
+src/copy/kernels_fatbin.c: src/copy/kernel_body.hpp src/copy/job.hpp
+
+lib_LTLIBRARIES = src/libucxvmm.la
+src_libucxvmm_la_SOURCES =
+nodist_EXTRA_src_libucxvmm_la_SOURCES = link_as_cxx.cpp
+src_libucxvmm_la_LIBADD = src/libcore.la
+src_libucxvmm_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/libucxvmm.map
+EXTRA_src_libucxvmm_la_DEPENDENCIES = src/libucxvmm.map
+
+## What ucxvmm-graft copies into MPICH.
+netmoddir = $(pkgdatadir)/netmod
+netmodincludedir = $(netmoddir)/include
+netmodapidir = $(netmoddir)/ucxvmm
+dist_netmod_DATA = \
+    src/netmod/Makefile.mk \
+    src/netmod/subconfigure.m4 \
+    src/netmod/ucxvmm_copy_hooks.c \
+    src/netmod/ucxvmm_impl.h \
+    src/netmod/ucxvmm_init.c \
+    src/netmod/ucxvmm_mpl.h \
+    src/netmod/ucxvmm_pre.h \
+    src/netmod/ucxvmm_pt2pt.c \
+    src/netmod/ucxvmm_reduce_hooks.c \
+    src/netmod/ucxvmm_repairs.c \
+    src/netmod/ucxvmm_types.c
+dist_netmodinclude_DATA = src/netmod/include/netmod_impl.h
+dist_netmodapi_DATA = include/ucxvmm/netmod.h
+
+bin_SCRIPTS = src/tools/ucxvmm-graft
+src/tools/ucxvmm-graft: src/tools/ucxvmm-graft.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	sed -e 's|[@]PACKAGE_VERSION@|$(PACKAGE_VERSION)|' -e 's|[@]libdir@|$(libdir)|' \
+	    -e 's|[@]netmoddir@|$(netmoddir)|' $< >$@ && chmod +x $@
+
+EXTRA_DIST += src/copy/kernels.cu src/libucxvmm.map src/tools/ucxvmm-graft.in
+CLEANFILES += src/copy/kernels_fatbin.c $(bin_SCRIPTS)

@@ -1,0 +1,21 @@
+// Where exceptions end and C begins.
+#pragma once
+
+#include "base/error.hpp"
+#include "ucxvmm/netmod.h"
+
+namespace ucxvmm::api {
+
+static_assert(static_cast<int>(Code::internal) == UCXVMM_ERR_INTERNAL &&
+              static_cast<int>(Code::truncated) == UCXVMM_ERR_TRUNCATED);
+
+// Keeps the cause for ucxvmm_last_error().
+ucxvmm_code fail(Status status) noexcept;
+
+template <class Function>
+ucxvmm_code guarded(Function&& function) noexcept {
+    Status status = attempt(function);
+    return status.ok() ? UCXVMM_OK : fail(std::move(status));
+}
+
+}  // namespace ucxvmm::api

@@ -1,0 +1,148 @@
+// The entry points of netmod.h, but for the datatypes.
+#include "ucxvmm/netmod.h"
+
+#include <algorithm>
+
+#include "api/boundary.hpp"
+#include "api/runtime.hpp"
+#include "api/types.hpp"
+#include "cuda/driver.hpp"
+#include "layout/host_copy.hpp"
+
+using ucxvmm::Code;
+using ucxvmm::Error;
+using ucxvmm::api::guarded;
+using ucxvmm::api::Runtime;
+using ucxvmm::transport::Lane;
+
+namespace {
+
+ucxvmm::memory::Buffer surveyed(const ucxvmm_buffer& buffer, int64_t position, int64_t bytes) {
+    const ucxvmm::layout::Layout layout = ucxvmm::api::layout_of(buffer);
+    if (position < 0 || bytes < 0 || position + bytes > layout.size()) {
+        throw Error(Code::argument, "bytes ", position, " to ", position + bytes,
+                    " are not within a buffer of ", layout.size());
+    }
+    return ucxvmm::memory::survey(layout, {position, position + bytes});
+}
+
+Lane::Destination destination_of(const ucxvmm_buffer& buffer) {
+    const auto bytes = ucxvmm::api::adjacent_bytes(buffer);
+    if (bytes && (!Runtime::get().job().gpu_enabled || ucxvmm::memory::is_plain_host(*bytes))) {
+        return {*bytes, {}};
+    }
+    return {{}, ucxvmm::api::layout_of(buffer)};
+}
+
+}  // namespace
+
+bool ucxvmm_gpu_present() {
+    return ucxvmm::cuda::device_count() > 0;
+}
+
+bool ucxvmm_gpu_in_use() {
+    return ucxvmm::cuda::in_use();
+}
+
+int ucxvmm_device_of(const void* address) {
+    int device = -1;
+    guarded([&] {
+        const auto mapping = ucxvmm::memory::mapping_at(ucxvmm::layout::address_of(address));
+        device = mapping.on_gpu() ? mapping.device : -1;
+    });
+    return device;
+}
+
+ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, int64_t bytes,
+                               bool* answer) {
+    return guarded([&] {
+        const auto all = ucxvmm::api::adjacent_bytes(*buffer);
+        *answer = !(all && ucxvmm::memory::is_plain_host(
+                               {all->begin + position, all->begin + position + bytes})) &&
+                  surveyed(*buffer, position, bytes).touches_gpu();
+    });
+}
+
+ucxvmm_code ucxvmm_copy(const ucxvmm_buffer* from, int64_t from_position, const ucxvmm_buffer* to,
+                        int64_t to_position, int64_t bytes) {
+    return guarded([&] {
+        Runtime::get().copier().copy(surveyed(*from, from_position, bytes), from_position,
+                                     surveyed(*to, to_position, bytes), to_position, bytes);
+        count_sent(ucxvmm::Route::local, bytes);
+    });
+}
+
+ucxvmm_code ucxvmm_start(int revision, const ucxvmm_job* job) {
+    return guarded([&] {
+        if (revision != UCXVMM_NETMOD_REVISION) {
+            throw Error(
+                Code::internal,
+                "this MPICH was grafted from another release of ucxvmm; run ucxvmm-graft on "
+                "its sources again and rebuild it");
+        }
+        Runtime::start(*job);
+    });
+}
+
+ucxvmm_code ucxvmm_leave() {
+    return guarded([] { Runtime::get().leave(); });
+}
+
+void ucxvmm_stop() {
+    guarded(Runtime::stop);
+}
+
+ucxvmm_code ucxvmm_send(int lane, ucxvmm_peer peer, uint64_t tag, bool synchronous,
+                        const ucxvmm_buffer* buffer, ucxvmm_operation* operation) {
+    return guarded([&] {
+        Runtime::get().lane(lane).send(ucxvmm::transport::id_of(peer), tag, synchronous,
+                                       surveyed(*buffer, 0, buffer->count * buffer->element.size),
+                                       operation);
+    });
+}
+
+void ucxvmm_count_stock_send(int64_t bytes) {
+    count_sent(ucxvmm::Route::stock, bytes);
+}
+
+ucxvmm_code ucxvmm_receive(int lane, uint64_t tag, uint64_t mask, const ucxvmm_buffer* buffer,
+                           ucxvmm_operation* operation) {
+    return guarded(
+        [&] { Runtime::get().lane(lane).receive(tag, mask, destination_of(*buffer), operation); });
+}
+
+bool ucxvmm_probe(int lane, uint64_t tag, uint64_t mask, ucxvmm_operation* claim,
+                  ucxvmm_result* found) {
+    bool any = false;
+    guarded([&] { any = Runtime::get().lane(lane).probe(tag, mask, claim, *found); });
+    return any;
+}
+
+ucxvmm_code ucxvmm_receive_claimed(const ucxvmm_buffer* buffer, ucxvmm_operation* claim) {
+    return guarded([&] { Lane::receive_claimed(destination_of(*buffer), claim); });
+}
+
+void ucxvmm_cancel(ucxvmm_operation* operation) {
+    Lane::cancel(operation);
+}
+
+ucxvmm_code ucxvmm_progress(int lane) {
+    return guarded([&] {
+        if (Lane* found = Runtime::get().find_lane(lane)) {
+            found->progress();
+        }
+    });
+}
+
+ucxvmm_code ucxvmm_route_counters(const char* route, ucxvmm_counters* counters) {
+    return guarded([&] {
+        const auto& names = ucxvmm::kRouteNames;
+        const auto* name = std::find(names.begin(), names.end(), route);
+        if (name == names.end()) {
+            throw Error(Code::argument, "there is no route named ", route);
+        }
+        const auto& found = ucxvmm::counters(static_cast<ucxvmm::Route>(name - names.begin()));
+        *counters = {found.sent_messages, found.sent_bytes, found.received_messages,
+                     found.received_bytes, found.launches};
+    });
+}

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+namespace ucxvmm {
+
+// In the order of ucxvmm_code.
+enum class Code : std::uint8_t {
+    ok,
+    argument,
+    buffer,
+    type,
+    truncated,
+    memory,
+    cuda,
+    transport,
+    internal
+};
+
+// Prints as 0x1234.
+struct Hex {
+    std::int64_t value;
+};
+
+inline std::ostream& operator<<(std::ostream& out, Hex hex) {
+    return out << "0x" << std::hex << hex.value << std::dec;
+}
+
+template <class... Parts>
+std::string text(const Parts&... parts) {
+    std::ostringstream out;
+    (out << ... << parts);
+    return out.str();
+}
+
+class Error : public std::runtime_error {
+  public:
+    template <class... Parts>
+    explicit Error(Code code, const Parts&... parts)
+        : std::runtime_error(text(parts...)), code_(code) {}
+
+    [[nodiscard]] Code code() const { return code_; }
+
+  private:
+    Code code_;
+};
+
+// How something ended, for where an exception cannot go: into C, to a peer, or to a later call.
+struct Status {
+    Code code = Code::ok;
+    std::string cause;
+
+    [[nodiscard]] bool ok() const { return code == Code::ok; }
+
+    void keep_first(const Status& other) {
+        if (ok()) {
+            *this = other;
+        }
+    }
+
+    void throw_if_failed() const {
+        if (!ok()) {
+            throw Error(code, cause);
+        }
+    }
+};
+
+template <class Function>
+Status attempt(Function&& function) noexcept {
+    try {
+        function();
+        return {};
+    } catch (const Error& error) {
+        return {error.code(), error.what()};
+    } catch (const std::bad_alloc&) {
+        return {Code::memory, "out of memory"};
+    } catch (const std::exception& error) {
+        return {Code::internal, error.what()};
+    }
+}
+
+}  // namespace ucxvmm

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+namespace ucxvmm {
+
+// Writes one line to standard error in a single call, so that ranks do not mix their lines.
+void print_line(const std::string& line);
+
+// Under UCXVMM_LOG=info, prints each distinct explanation once.
+void explain_once(const std::string& explanation);
+
+}  // namespace ucxvmm

@@ -1,0 +1,242 @@
+#include "copy/copier.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "copy/reorder.hpp"
+#include "layout/canonical.hpp"
+#include "layout/host_copy.hpp"
+
+namespace ucxvmm::copy {
+namespace {
+
+std::vector<Range> gpu_addresses(const Buffer& buffer) {
+    std::vector<Range> addresses;
+    addresses.reserve(buffer.segments.size());
+    for (const memory::Segment& segment : buffer.segments) {
+        addresses.push_back(segment.mapping.addresses);
+    }
+    return addresses;
+}
+
+void enqueue_reordered(Engine& engine, const Copy& copy, const TicketPtr& ticket,
+                       const Hold& hold) {
+    for (const Copy& part : reorder(copy)) {
+        engine.enqueue(part, ticket, hold);
+    }
+}
+
+}  // namespace
+
+// Memory that belongs to no context can go to any engine on its device.
+Engine& Copier::engine_for(const memory::Mapping& mapping) {
+    for (auto engine = engines_.begin(); engine != engines_.end();) {
+        const cuda::Context& context = *(*engine)->context();
+        if (mapping.context != nullptr ? context.handle() != mapping.context
+                                       : context.device() != mapping.device) {
+            ++engine;
+        } else if (context.alive()) {
+            return **engine;
+        } else {
+            engine = engines_.erase(engine);
+        }
+    }
+    return *engines_.emplace_back(
+        std::make_unique<Engine>(std::make_shared<cuda::Context>(mapping.context, mapping.device)));
+}
+
+std::vector<Copier::Share> Copier::shares_of(const Buffer& buffer) {
+    std::vector<Share> shares;
+    const memory::Mapping* previous = nullptr;
+    for (const auto& [mapping, stream] : buffer.segments) {
+        const bool alike = previous != nullptr && previous->context == mapping.context &&
+                           previous->device == mapping.device;
+        Engine* engine = alike ? shares.back().engine : &engine_for(mapping);
+        previous = &mapping;
+        // Between two segments there can only be gaps, or bytes that are the CPU's to move.
+        if (!shares.empty() && shares.back().engine == engine &&
+            (!buffer.on_host || shares.back().window.end == mapping.addresses.begin)) {
+            shares.back().window.end = mapping.addresses.end;
+            shares.back().stream = layout::hull(shares.back().stream, stream);
+        } else {
+            shares.push_back({engine, mapping.addresses, stream});
+        }
+    }
+    return shares;
+}
+
+Engine* Copier::sole_engine(const Buffer& buffer) {
+    if (buffer.on_host) {
+        return nullptr;
+    }
+    const std::vector<Share> shares = shares_of(buffer);
+    return shares.size() == 1 ? shares.front().engine : nullptr;
+}
+
+cuda::ContextPtr Copier::sole_context(const Buffer& buffer) {
+    const std::lock_guard lock(mutex_);
+    const Engine* engine = sole_engine(buffer);
+    return engine != nullptr ? engine->context() : nullptr;
+}
+
+std::optional<Lease> Copier::lease(Use use, std::int64_t size, const Buffer& buffer) {
+    const cuda::Current current(engine_for(buffer.segments.front().mapping).context()->handle());
+    return pools_.at(static_cast<std::size_t>(use)).try_lease(size);
+}
+
+std::optional<Lease> Copier::try_lease(Use use, std::int64_t size, const Buffer& buffer) {
+    const std::lock_guard lock(mutex_);
+    return lease(use, size, buffer);
+}
+
+// Only GPU work and the caller hold leases of the local pool, so the wait ends.
+Lease Copier::wait_for_lease(std::int64_t size, const Buffer& buffer) {
+    for (;; step()) {
+        if (auto found = lease(Use::local, size, buffer)) {
+            return *std::move(found);
+        }
+    }
+}
+
+void Copier::stage(Direction direction, const Buffer& buffer, std::int64_t position,
+                   const Lease& lease, const TicketPtr& ticket) {
+    const Range range{position, position + lease.size};
+    const layout::Layout packed = layout::bytes_at(layout::address_of(lease.data), lease.size);
+    for (const Share& share : shares_of(buffer)) {
+        const Range part = layout::intersection(range, share.stream);
+        if (part.empty()) {
+            continue;
+        }
+        Copy copy{{buffer.layout, part.begin, share.window},
+                  {packed, part.begin - position},
+                  part.size()};
+        if (direction == Direction::unpack) {
+            std::swap(copy.from, copy.to);
+        }
+        share.engine->enqueue(copy, ticket, lease.hold);
+    }
+    if (buffer.on_host && direction == Direction::pack) {
+        layout::pack(buffer.layout, range, lease.data, gpu_addresses(buffer));
+    } else if (buffer.on_host) {
+        layout::unpack(lease.data, buffer.layout, range, gpu_addresses(buffer));
+    }
+}
+
+template <class Work>
+void Copier::start(const TicketPtr& ticket, Work work) {
+    const std::lock_guard lock(mutex_);
+    ticket->record(attempt(work));
+}
+
+void Copier::pack(const Buffer& from, std::int64_t position, const Lease& to,
+                  const TicketPtr& ticket) {
+    start(ticket, [&] { stage(Direction::pack, from, position, to, ticket); });
+}
+
+void Copier::unpack(const Lease& from, const Buffer& to, std::int64_t position,
+                    const TicketPtr& ticket) {
+    start(ticket, [&] { stage(Direction::unpack, to, position, from, ticket); });
+}
+
+void Copier::unpack(std::span<const std::byte> from, const Buffer& to, std::int64_t position,
+                    const TicketPtr& ticket) {
+    const std::int64_t bytes = std::ssize(from);
+    if (!to.touches_gpu()) {
+        layout::unpack(from.data(), to.layout, {position, position + bytes});
+        return;
+    }
+    start(ticket, [&] {
+        for (std::int64_t done = 0; done < bytes; done += kSlabBytes) {
+            const Lease lease = wait_for_lease(std::min(kSlabBytes, bytes - done), to);
+            std::memcpy(lease.data, from.data() + done, static_cast<std::size_t>(lease.size));
+            stage(Direction::unpack, to, position + done, lease, ticket);
+        }
+    });
+}
+
+void Copier::transfer(std::span<const Source> from, const Buffer& to, const TicketPtr& ticket) {
+    start(ticket, [&] {
+        Engine& engine = engine_for(to.segments.front().mapping);
+        for (const Source& source : from) {
+            const Copy copy{{source.layout, source.stream.begin, source.window},
+                            {to.layout, source.stream.begin},
+                            source.stream.size()};
+            enqueue_reordered(engine, copy, ticket, source.hold);
+        }
+    });
+}
+
+// Each chunk is unpacked while the next is packed.
+void Copier::bounce(const Buffer& from, std::int64_t from_position, const Buffer& to,
+                    std::int64_t to_position, std::int64_t bytes, const TicketPtr& ticket) {
+    Lease previous;
+    for (std::int64_t done = 0; done < bytes || previous.size > 0;) {
+        const auto packing = std::make_shared<Ticket>(Route::local);
+        Lease next;
+        const Status status = attempt([&] {
+            if (done < bytes) {
+                next = wait_for_lease(std::min(kSlabBytes, bytes - done),
+                                      from.touches_gpu() ? from : to);
+                stage(Direction::pack, from, from_position + done, next, packing);
+                step();
+            }
+            if (previous.size > 0) {
+                stage(Direction::unpack, to, to_position + done - previous.size, previous, ticket);
+                step();
+            }
+        });
+        wait(*packing);
+        status.throw_if_failed();
+        packing->status().throw_if_failed();
+        done += next.size;
+        previous = std::move(next);
+    }
+}
+
+void Copier::copy(const Buffer& from, std::int64_t from_position, const Buffer& to,
+                  std::int64_t to_position, std::int64_t bytes) {
+    const auto ticket = std::make_shared<Ticket>(Route::local);
+    const std::lock_guard lock(mutex_);
+    ticket->record(attempt([&] {
+        if (!from.touches_gpu() && !to.touches_gpu()) {
+            throw Error(Code::argument, "a copy within the host's memory is not the GPU's work");
+        }
+        Engine* engine = sole_engine(to);
+        if (engine != nullptr && engine == sole_engine(from)) {
+            enqueue_reordered(*engine,
+                              {{from.layout, from_position}, {to.layout, to_position}, bytes},
+                              ticket, nullptr);
+        } else {
+            bounce(from, from_position, to, to_position, bytes, ticket);
+        }
+    }));
+    wait(*ticket);
+    ticket->status().throw_if_failed();
+}
+
+void Copier::step() {
+    for (const auto& engine : engines_) {
+        engine->progress();
+    }
+}
+
+void Copier::wait(const Ticket& ticket) {
+    while (!ticket.done()) {
+        step();
+    }
+}
+
+void Copier::launch() {
+    const std::lock_guard lock(mutex_);
+    for (const auto& engine : engines_) {
+        engine->launch();
+    }
+}
+
+void Copier::progress() {
+    const std::lock_guard lock(mutex_);
+    step();
+}
+
+}  // namespace ucxvmm::copy

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/immovable.hpp"
+#include "copy/engine.hpp"
+#include "copy/staging.hpp"
+#include "memory/survey.hpp"
+
+namespace ucxvmm::copy {
+
+using memory::Buffer;
+
+// Each use has a pool to itself, so that none can starve another that it depends on.
+enum class Use { eager, sending, receiving, local };
+
+// Part of a sender's buffer as one context sees it, with whatever keeps it mapped there.
+struct Source {
+    layout::Layout layout;
+    Range window;
+    Range stream;
+    Hold hold;
+};
+
+// Moves bytes between buffers of any kinds, leaving each segment to its own context's engine and
+// the rest to the CPU. Thread safe. The calls that take a ticket only start the work, and report
+// failure through the ticket; progress() completes it.
+class Copier : Immovable {
+  public:
+    // For a buffer that touches a GPU. Nothing if the pool is exhausted for now.
+    std::optional<Lease> try_lease(Use use, std::int64_t size, const Buffer& buffer);
+
+    void pack(const Buffer& from, std::int64_t position, const Lease& to, const TicketPtr& ticket);
+    void unpack(const Lease& from, const Buffer& to, std::int64_t position,
+                const TicketPtr& ticket);
+    // From any host memory, which is free again on return.
+    void unpack(std::span<const std::byte> from, const Buffer& to, std::int64_t position,
+                const TicketPtr& ticket);
+
+    // The context whose kernels reach all of the buffer, or null if there is none.
+    cuda::ContextPtr sole_context(const Buffer& buffer);
+
+    // Layout to layout, into a buffer that has a sole context.
+    void transfer(std::span<const Source> from, const Buffer& to, const TicketPtr& ticket);
+
+    // Between any two buffers. Returns when the bytes are there.
+    void copy(const Buffer& from, std::int64_t from_position, const Buffer& to,
+              std::int64_t to_position, std::int64_t bytes);
+
+    // Starts what is waiting, though a larger batch might have formed.
+    void launch();
+    void progress();
+
+  private:
+    // Addresses that one engine handles.
+    struct Share {
+        Engine* engine;
+        Range window;
+        Range stream;
+    };
+
+    Engine& engine_for(const memory::Mapping& mapping);
+    std::vector<Share> shares_of(const Buffer& buffer);
+    Engine* sole_engine(const Buffer& buffer);
+    std::optional<Lease> lease(Use use, std::int64_t size, const Buffer& buffer);
+    Lease wait_for_lease(std::int64_t size, const Buffer& buffer);
+
+    enum class Direction { pack, unpack };
+    void stage(Direction direction, const Buffer& buffer, std::int64_t position, const Lease& lease,
+               const TicketPtr& ticket);
+    void bounce(const Buffer& from, std::int64_t from_position, const Buffer& to,
+                std::int64_t to_position, std::int64_t bytes, const TicketPtr& ticket);
+    void step();
+    void wait(const Ticket& ticket);
+
+    template <class Work>
+    void start(const TicketPtr& ticket, Work work);
+
+    std::mutex mutex_;
+    std::array<StagingPool, 4> pools_{StagingPool(8), StagingPool(48), StagingPool(48),
+                                      StagingPool(8)};
+    std::vector<std::unique_ptr<Engine>> engines_;
+};
+
+}  // namespace ucxvmm::copy

@@ -1,0 +1,172 @@
+#include "copy/engine.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bitset>
+#include <utility>
+
+#include "cuda/driver.hpp"
+#include "layout/host_copy.hpp"
+
+// The fat binary of kernels.cu.
+extern "C" const unsigned long long embedded_copy_kernels[];  // NOLINT(modernize-avoid-c-arrays)
+
+namespace ucxvmm::copy {
+namespace {
+
+// Matches the kernels' launch bounds.
+constexpr std::uint64_t kBlocksPerMultiprocessor = 4;
+// One running and one queued behind it keep the GPU busy. Holding back more lets a batch grow.
+constexpr std::size_t kLaunchesAhead = 2;
+// A kernel that faults never writes its flag. Asking the driver is slow, so it is done rarely.
+constexpr unsigned kPollsPerQuery = 1U << 14U;
+
+}  // namespace
+
+Engine::Handles::~Handles() {
+    cuda::release_later(context, [stream = stream, module = module] {
+        if (stream != nullptr) {
+            cuda::driver().cuStreamDestroy(stream);
+        }
+        if (module != nullptr) {
+            cuda::driver().cuModuleUnload(module);
+        }
+    });
+}
+
+void Engine::Launch::finish(const Status& status) {
+    holds.clear();
+    for (const TicketPtr& ticket : tickets) {
+        ticket->record(status);
+        ticket->finish_job();
+    }
+    tickets.clear();
+}
+
+Engine::Engine(cuda::ContextPtr context)
+    : context_(std::move(context)),
+      handles_(context_),
+      programs_(context_),
+      resident_blocks_(kBlocksPerMultiprocessor * static_cast<std::uint64_t>(context_->attribute(
+                                                      CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))) {
+    const cuda::Current current(context_->handle());
+    // A peer may be waiting, so our kernels go ahead of the program's wherever the GPU can choose.
+    int lowest = 0;
+    int highest = 0;
+    UCXVMM_CUDA(cuCtxGetStreamPriorityRange, &lowest, &highest);
+    UCXVMM_CUDA(cuStreamCreateWithPriority, &handles_.stream, CU_STREAM_NON_BLOCKING, highest);
+    UCXVMM_CUDA(cuModuleLoadData, &handles_.module, embedded_copy_kernels);
+    UCXVMM_CUDA(cuModuleGetFunction, &copy_one_, handles_.module, "ucxvmm_copy_one");
+    UCXVMM_CUDA(cuModuleGetFunction, &copy_many_, handles_.module, "ucxvmm_copy_many");
+}
+
+Engine::~Engine() {
+    fail_all({Code::cuda, "the buffer's CUDA context ended during the transfer"});
+}
+
+std::int64_t Engine::program_for(const layout::NodePtr& node) {
+    if (!node) {
+        return 0;
+    }
+    waiting_.holds.push_back(node);
+    return programs_.address_of(node, handles_.stream);
+}
+
+void Engine::enqueue(const Copy& copy, const TicketPtr& ticket, const Hold& hold) {
+    planned_.clear();
+    plan(copy, planned_);
+    for (PlannedJob& planned : planned_) {
+        Job& job = planned.job;
+        job.from.program = program_for(planned.from_program);
+        job.to.program = program_for(planned.to_program);
+        job.blocks = static_cast<std::uint32_t>(
+            std::min((job.words + kThreads - 1) / kThreads, resident_blocks_));
+
+        const std::size_t index = waiting_.tickets.size();
+        batch_.jobs[index] = job;
+        batch_.end_block[index] = job.blocks + (index == 0 ? 0 : batch_.end_block[index - 1]);
+        waiting_.holds.push_back(hold);
+        waiting_.tickets.push_back(ticket);
+        ticket->add_job();
+        if (index + 1 == kBatchJobs) {
+            launch();
+        }
+    }
+    planned_.clear();
+}
+
+void Engine::submit() {
+    const std::size_t jobs = waiting_.tickets.size();
+    batch_.signal = {layout::address_of(context_->flag()), waiting_.serial};
+    Batch<1> lone{batch_.signal, {batch_.end_block[0]}, {batch_.jobs[0]}};
+    void* parameter = jobs == 1 ? static_cast<void*>(&lone) : &batch_;
+    const cuda::Current current(context_->handle());
+    UCXVMM_CUDA(cuLaunchKernel, jobs == 1 ? copy_one_ : copy_many_, batch_.end_block[jobs - 1], 1,
+                1, kThreads, 1, 1, 0, handles_.stream, &parameter, nullptr);
+}
+
+void Engine::launch() {
+    if (waiting_.tickets.empty()) {
+        return;
+    }
+    waiting_.serial = ++last_serial_;
+    if (const Status status = attempt([&] { submit(); }); !status.ok()) {
+        waiting_.finish(status);
+        return;
+    }
+    std::bitset<kRouteNames.size()> counted;
+    for (const TicketPtr& ticket : waiting_.tickets) {
+        const auto route = static_cast<std::size_t>(ticket->route());
+        if (!counted[route]) {
+            counted[route] = true;
+            count_launch(ticket->route());
+        }
+    }
+    running_.push_back(std::exchange(waiting_, {}));
+}
+
+void Engine::retire() {
+    const std::uint64_t finished =
+        std::atomic_ref(*context_->flag()).load(std::memory_order_acquire);
+    for (; !running_.empty() && running_.front().serial <= finished; running_.pop_front()) {
+        running_.front().finish({});
+        polls_ = 0;
+    }
+}
+
+void Engine::check_stream() {
+    const Status status = attempt([&] {
+        if (!context_->alive()) {
+            throw Error(Code::cuda, "the buffer's CUDA context ended during the transfer");
+        }
+        const cuda::Current current(context_->handle());
+        if (const CUresult result = cuda::driver().cuStreamQuery(handles_.stream);
+            result != CUDA_ERROR_NOT_READY) {
+            cuda::check(result, "a kernel in the buffer's context");
+        }
+    });
+    if (!status.ok()) {
+        retire();
+        fail_all(status);
+    }
+}
+
+void Engine::fail_all(const Status& status) {
+    for (Launch& launch : running_) {
+        launch.finish(status);
+    }
+    running_.clear();
+    waiting_.finish(status);
+}
+
+void Engine::progress() {
+    retire();
+    if (running_.size() < kLaunchesAhead) {
+        launch();
+    }
+    if (!running_.empty() && ++polls_ % kPollsPerQuery == 0) {
+        check_stream();
+    }
+}
+
+}  // namespace ucxvmm::copy

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "base/immovable.hpp"
+#include "copy/plan.hpp"
+#include "copy/program_cache.hpp"
+#include "copy/ticket.hpp"
+#include "cuda/context.hpp"
+#include "cuda/release.hpp"
+
+namespace ucxvmm::copy {
+
+// Runs copies in one context, on a stream of its own. Copies that wait together share a launch.
+class Engine : Immovable {
+  public:
+    explicit Engine(cuda::ContextPtr context);
+    ~Engine();
+
+    // Launches only when the batch is full. Copies in one batch run in no particular order.
+    void enqueue(const Copy& copy, const TicketPtr& ticket, const Hold& hold);
+
+    void launch();
+
+    // Finishes the tickets of completed launches, and launches what waits if the GPU is near idle.
+    void progress();
+
+    [[nodiscard]] bool idle() const { return waiting_.tickets.empty() && running_.empty(); }
+    [[nodiscard]] const cuda::ContextPtr& context() const { return context_; }
+
+  private:
+    // Apart from the engine, so that they are released if its construction fails half way.
+    struct Handles : Immovable {
+        explicit Handles(cuda::ContextPtr owner) : context(std::move(owner)) {}
+        ~Handles();
+
+        cuda::ContextPtr context;
+        CUstream stream = nullptr;
+        CUmodule module = nullptr;
+    };
+
+    struct Launch {
+        std::uint64_t serial = 0;
+        std::vector<TicketPtr> tickets;  // one for each job
+        std::vector<Hold> holds;
+
+        void finish(const Status& status);
+    };
+
+    std::int64_t program_for(const layout::NodePtr& node);
+    void submit();
+    void retire();
+    void check_stream();
+    void fail_all(const Status& status);
+
+    cuda::ContextPtr context_;
+    Handles handles_;
+    ProgramCache programs_;
+    CUfunction copy_one_ = nullptr;
+    CUfunction copy_many_ = nullptr;
+    std::uint64_t resident_blocks_;
+
+    std::vector<PlannedJob> planned_;
+    Batch<kBatchJobs> batch_{};
+    Launch waiting_;
+    std::deque<Launch> running_;
+    std::uint64_t last_serial_ = 0;
+    unsigned polls_ = 0;
+};
+
+}  // namespace ucxvmm::copy

@@ -1,0 +1,78 @@
+// What a launch is told. Shared by the host and the kernels, so it holds only plain words.
+#pragma once
+
+#include <cstdint>
+
+namespace ucxvmm::copy {
+
+inline constexpr int kThreads = 256;
+inline constexpr int kAxes = 5;
+
+// n / d is high_half(magic * 2n) >> shift for every n below 2^63.
+struct Divisor {
+    std::uint64_t magic;
+    std::uint64_t shift;
+};
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): std::array is not device code
+
+// One end of a copy. The byte at stream position p is at
+//     origin + sum of (p / divisor) * weight over the axes + inner,
+// where inner is p itself or, if there is a program, its answer for p modulo the period.
+struct Side {
+    std::int64_t origin;
+    std::uint64_t position;  // of the job's first word
+    std::int64_t program;
+    std::uint64_t period;
+    std::int64_t low;  // words outside [low, high) are left to another job, or to the CPU
+    std::int64_t high;
+    std::uint64_t magic[kAxes];  // innermost first
+    std::int64_t weight[kAxes];
+    std::uint8_t shift[kAxes];
+    std::uint8_t axes;
+};
+
+struct Job {
+    Side from;
+    Side to;
+    std::uint64_t words;
+    std::uint32_t blocks;
+    std::uint32_t word;  // in bytes
+};
+
+// The last block to finish writes `serial` to the host's memory at `flag`.
+struct Signal {
+    std::int64_t flag;
+    std::uint64_t serial;
+};
+
+template <int Capacity>
+struct Batch {
+    Signal signal;
+    std::uint32_t end_block[Capacity];
+    Job jobs[Capacity];
+};
+
+// NOLINTEND(modernize-avoid-c-arrays)
+
+// As many as fit in the 4 KiB of parameters that every driver takes.
+inline constexpr int kBatchJobs = 13;
+static_assert(sizeof(Batch<kBatchJobs>) <= 4096);
+
+// A program is an array of 64-bit words. Each step begins with these, and the first is at 0.
+enum Field {
+    kOperation,
+    kMagic,  // stride and table: divides by the child's size
+    kShift,  // list: a position shifted by this indexes the guide
+    kChildSize,
+    kChild,   // the index of the next step, or 0 if only plain bytes remain
+    kStride,  // list: the index of the guide
+    kStepWords
+};
+
+// A table's offsets follow its step. A list's entries do; its guide names, for evenly spaced
+// positions, the entry that holds each, so finding one takes a look or two at any length.
+enum Operation { kStrideStep, kTableStep, kListStep };
+enum EntryField { kEntryStart, kEntryOffset, kEntryChild, kEntryWords };
+
+}  // namespace ucxvmm::copy

@@ -1,0 +1,42 @@
+// Turns a copy between two layouts into jobs for the kernels.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "copy/job.hpp"
+#include "layout/layout.hpp"
+
+namespace ucxvmm::copy {
+
+using layout::Range;
+
+inline constexpr Range kAnywhere{1, std::numeric_limits<std::int64_t>::max()};
+
+struct End {
+    layout::Layout layout;  // its origin is an address
+    std::int64_t position = 0;
+    Range window = kAnywhere;  // the copy concerns only the bytes at these addresses
+};
+
+struct Copy {
+    End from;
+    End to;
+    std::int64_t bytes = 0;
+
+    // `size` bytes of this copy, `skip` bytes in.
+    [[nodiscard]] Copy part(std::int64_t skip, std::int64_t size) const;
+};
+
+// A job that still lacks its blocks, and the programs for the nodes named here.
+struct PlannedJob {
+    Job job;
+    layout::NodePtr from_program;
+    layout::NodePtr to_program;
+};
+
+// One job in the widest word that both ends allow, and one for each end that is short of a word.
+void plan(const Copy& copy, std::vector<PlannedJob>& jobs);
+
+}  // namespace ucxvmm::copy

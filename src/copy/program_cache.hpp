@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <utility>
+
+#include "cuda/release.hpp"
+#include "layout/layout.hpp"
+
+namespace ucxvmm::copy {
+
+// The programs of irregular layouts, in one context's memory. The memory of a layout that is gone
+// goes to the next one rather than back to the driver, where freeing waits for every kernel.
+class ProgramCache {
+  public:
+    explicit ProgramCache(cuda::ContextPtr context) : context_(std::move(context)) {}
+
+    // Valid for work on the stream, always the same one, for as long as the node lives.
+    std::int64_t address_of(const layout::NodePtr& node, CUstream stream);
+
+  private:
+    using Memory = std::unique_ptr<cuda::OwnedAddress>;
+
+    struct Entry {
+        std::weak_ptr<const layout::Node> node;
+        std::size_t capacity;
+        Memory memory;
+    };
+
+    Memory take_memory(std::size_t capacity);
+
+    cuda::ContextPtr context_;
+    std::unordered_map<std::uint64_t, Entry> entries_;  // by node id
+    std::multimap<std::size_t, Memory> spare_;          // by capacity
+};
+
+}  // namespace ucxvmm::copy

@@ -1,0 +1,60 @@
+// The CUDA driver, opened at run time so that one build also runs where there is none.
+#pragma once
+
+#include <cuda.h>
+
+#define UCXVMM_DRIVER_CALLS(X)     \
+    X(cuCtxGetCurrent)             \
+    X(cuCtxGetDevice)              \
+    X(cuCtxPopCurrent)             \
+    X(cuCtxPushCurrent)            \
+    X(cuCtxGetStreamPriorityRange) \
+    X(cuDeviceGetAttribute)        \
+    X(cuDeviceGetCount)            \
+    X(cuDevicePrimaryCtxRelease)   \
+    X(cuDevicePrimaryCtxRetain)    \
+    X(cuGetErrorName)              \
+    X(cuInit)                      \
+    X(cuIpcCloseMemHandle)         \
+    X(cuIpcGetMemHandle)           \
+    X(cuIpcOpenMemHandle)          \
+    X(cuLaunchKernel)              \
+    X(cuMemAlloc)                  \
+    X(cuMemFree)                   \
+    X(cuMemGetAccess)              \
+    X(cuMemHostRegister)           \
+    X(cuMemHostUnregister)         \
+    X(cuMemcpyHtoDAsync)           \
+    X(cuModuleGetFunction)         \
+    X(cuModuleLoadData)            \
+    X(cuModuleUnload)              \
+    X(cuPointerGetAttribute)       \
+    X(cuPointerGetAttributes)      \
+    X(cuStreamCreateWithPriority)  \
+    X(cuStreamDestroy)             \
+    X(cuStreamQuery)
+
+namespace ucxvmm::cuda {
+
+// A call that the driver lacks, or every call if there is no driver, returns an error.
+struct Driver {
+#define UCXVMM_DECLARE_CALL(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
+    UCXVMM_DRIVER_CALLS(UCXVMM_DECLARE_CALL)
+#undef UCXVMM_DECLARE_CALL
+};
+
+const Driver& driver();
+
+// Whether the program has initialised CUDA. Until then none of its memory is a GPU's.
+bool in_use();
+
+// Initialises the driver, which creates no context.
+int device_count();
+
+// Throws an error that names the call.
+void check(CUresult result, const char* call);
+
+}  // namespace ucxvmm::cuda
+
+#define UCXVMM_CUDA(call, ...) \
+    ::ucxvmm::cuda::check(::ucxvmm::cuda::driver().call(__VA_ARGS__), #call)

@@ -1,0 +1,135 @@
+#include "memory/mapping.hpp"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "cuda/driver.hpp"
+#include "layout/host_copy.hpp"
+
+namespace ucxvmm::memory {
+namespace {
+
+// The driver writes flags of one to four bytes, so they start from zero.
+struct Attributes {
+    unsigned memory_type = 0;
+    CUcontext context = nullptr;
+    unsigned managed = 0;
+    int device = 0;
+    std::uint64_t id = 0;
+    std::int64_t range_start = 0;
+    std::int64_t range_size = 0;
+    std::int64_t mapping_start = 0;
+    std::int64_t mapping_size = 0;
+    unsigned ipc_capable = 0;
+    CUmemoryPool pool = nullptr;
+};
+
+Attributes attributes_at(std::int64_t address) {
+    Attributes found;
+    std::array names = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,   CU_POINTER_ATTRIBUTE_CONTEXT,
+        CU_POINTER_ATTRIBUTE_IS_MANAGED,    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,    CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
+        CU_POINTER_ATTRIBUTE_MAPPING_SIZE,  CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+        CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE};
+    std::array<void*, names.size()> values = {
+        &found.memory_type,  &found.context,     &found.managed,    &found.device,
+        &found.id,           &found.range_start, &found.range_size, &found.mapping_start,
+        &found.mapping_size, &found.ipc_capable, &found.pool};
+    const CUresult result = cuda::driver().cuPointerGetAttributes(
+        names.size(), names.data(), values.data(), static_cast<CUdeviceptr>(address));
+    if (result == CUDA_ERROR_DEINITIALIZED) {  // the process is exiting
+        return {};
+    }
+    cuda::check(result, "cuPointerGetAttributes");
+    return found;
+}
+
+// A device with access to memory that lies on the host, or -1.
+int device_reaching(std::int64_t address, int likely) {
+    const auto reaches = [&](int device) {
+        const CUmemLocation location{CU_MEM_LOCATION_TYPE_DEVICE, device};
+        unsigned long long access = 0;
+        return cuda::driver().cuMemGetAccess(&access, &location,
+                                             static_cast<CUdeviceptr>(address)) == CUDA_SUCCESS &&
+               access != CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    };
+    if (likely >= 0 && reaches(likely)) {
+        return likely;
+    }
+    for (int device = cuda::device_count() - 1; device >= 0; --device) {
+        if (reaches(device)) {
+            return device;
+        }
+    }
+    return -1;
+}
+
+Kind kind_of(const Attributes& found) {
+    if (found.managed != 0) {
+        return Kind::managed;
+    }
+    if (found.memory_type == CU_MEMORYTYPE_HOST) {
+        return found.context != nullptr || found.pool != nullptr ? Kind::pinned : Kind::vmm_host;
+    }
+    if (found.pool != nullptr) {
+        return Kind::pool;
+    }
+    return found.context != nullptr ? Kind::device : Kind::vmm_device;
+}
+
+}  // namespace
+
+std::string_view name_of(Kind kind) {
+    constexpr std::array<std::string_view, 8> names = {
+        "host", "pinned", "device", "pool", "managed", "VMM", "host-located VMM", "unmapped"};
+    return names.at(static_cast<std::size_t>(kind));
+}
+
+Mapping mapping_at(std::int64_t address) {
+    if (!cuda::in_use()) {
+        return {};
+    }
+    const Attributes found = attributes_at(address);
+    Mapping mapping;
+    mapping.allocation = {found.range_start, found.range_start + found.range_size};
+    if (found.memory_type == 0) {
+        mapping.kind = mapping.allocation.contains(address) ? Kind::hole : Kind::host;
+        return mapping;
+    }
+    mapping.kind = kind_of(found);
+    mapping.id = found.id;
+    mapping.context = found.context;
+    mapping.device = std::max(found.device, 0);
+    mapping.shareable = mapping.kind == Kind::device && found.ipc_capable != 0;
+    mapping.addresses = mapping.allocation;
+    const Range mapped{found.mapping_start, found.mapping_start + found.mapping_size};
+    if (mapping.kind == Kind::vmm_device || mapping.kind == Kind::vmm_host) {
+        mapping.addresses = mapped;
+    }
+    if (!mapping.addresses.contains(address)) {  // slack beside a small allocation
+        return {};
+    }
+    if (mapping.kind == Kind::vmm_host) {
+        mapping.device = device_reaching(address, found.device);
+        if (mapping.device < 0) {
+            mapping.kind = cpu_can_read(address) ? Kind::pinned : Kind::hole;
+        }
+    }
+    return mapping;
+}
+
+bool cpu_can_read(std::int64_t address) {
+    std::byte byte{};
+    const iovec into{&byte, 1};
+    const iovec from{layout::pointer_to(address), 1};
+    // Any other failure means that the call is forbidden here, and says nothing of the address.
+    return process_vm_readv(getpid(), &into, 1, &from, 1, 0) == 1 || errno != EFAULT;
+}
+
+}  // namespace ucxvmm::memory

@@ -1,0 +1,89 @@
+/* Start-up and shutdown, errors, and MPICH's questions about GPUs. */
+#include "ucxvmm_impl.h"
+
+int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause) {
+    int error_class = MPI_ERR_OTHER;
+    switch (code) {
+        case UCXVMM_ERR_ARGUMENT:
+            error_class = MPI_ERR_ARG;
+            break;
+        case UCXVMM_ERR_BUFFER:
+            error_class = MPI_ERR_BUFFER;
+            break;
+        case UCXVMM_ERR_TYPE:
+            error_class = MPI_ERR_TYPE;
+            break;
+        case UCXVMM_ERR_TRUNCATED:
+            error_class = MPI_ERR_TRUNCATE;
+            break;
+        case UCXVMM_ERR_MEMORY:
+            error_class = MPI_ERR_NO_MEM;
+            break;
+        default:
+            break;
+    }
+    /* A format that is not in MPICH's catalogue of messages is printed as it stands. */
+    return MPIR_Err_create_code(MPI_SUCCESS, MPIR_ERR_RECOVERABLE, "ucxvmm", 0, error_class,
+                                "**fail", "%s", cause ? cause : ucxvmm_last_error());
+}
+
+int MPIDI_UCXVMM_query_support(MPL_gpu_type_t* type) {
+    *type = ucxvmm_gpu_present() ? MPL_GPU_TYPE_CUDA : MPL_GPU_TYPE_NONE;
+    return MPL_SUCCESS;
+}
+
+int MPIDI_UCXVMM_query_pointer(const void* address, MPL_pointer_attr_t* attributes) {
+    attributes->device = ucxvmm_device_of(address);
+    attributes->type =
+        attributes->device < 0 ? MPL_GPU_POINTER_UNREGISTERED_HOST : MPL_GPU_POINTER_DEV;
+    return MPL_SUCCESS;
+}
+
+static ucp_worker_h worker(int lane) {
+    return MPIDI_UCX_global.ctx[lane].worker;
+}
+
+static ucp_ep_h endpoint(int lane, ucxvmm_peer peer) {
+    return MPIDI_UCX_AV_TO_EP(&MPIDIU_get_av(0, peer.rank), lane, peer.lane);
+}
+
+int MPIDI_UCXVMM_init_local(int* tag_bits) {
+    char byte = 0;
+    MPIR_Typerep_copy(&byte, "", 1);
+    if (!MPIDI_UCXVMM_hooks_seen) {
+        return MPIDI_UCXVMM_error(UCXVMM_ERR_INTERNAL,
+                                  "this MPICH was linked without ucxvmm's hooks; rebuild it as a "
+                                  "shared library without link-time optimisation");
+    }
+
+    int error = MPIDI_UCX_init_local(tag_bits);
+    if (error) {
+        return error;
+    }
+    *tag_bits = MPL_MIN(*tag_bits, MPIDI_UCX_TAG_BITS - 1);
+    const ucxvmm_job job = {.rank = MPIR_Process.rank,
+                            .size = MPIR_Process.size,
+                            .marker = UINT64_C(1) << *tag_bits,
+                            .gpu_enabled = MPIR_CVAR_ENABLE_GPU != 0,
+                            .worker = worker,
+                            .endpoint = endpoint,
+                            .complete = MPIDI_UCXVMM_complete};
+    return MPIDI_UCXVMM_check(ucxvmm_start(UCXVMM_NETMOD_REVISION, &job));
+}
+
+/* Stock one-sided code progresses workers by itself, so every lane must be ready before that. */
+int MPIDI_UCXVMM_post_init(void) {
+    int error = MPIDI_UCX_post_init();
+    for (int lane = 0; lane < MPIDI_UCX_global.num_vnis && !error; ++lane) {
+        error = MPIDI_UCXVMM_check(ucxvmm_progress(lane));
+    }
+    return error;
+}
+
+int MPIDI_UCXVMM_finalize(void) {
+    const int leaving =
+        MPIDI_global.is_initialized ? MPIDI_UCXVMM_check(ucxvmm_leave()) : MPI_SUCCESS;
+    const int closing = MPIDI_UCX_mpi_finalize_hook();
+    ucxvmm_stop();
+    return leaving ? leaving : closing;
+}

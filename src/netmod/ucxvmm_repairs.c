@@ -1,0 +1,113 @@
+/* Faults of MPICH's own that would give wrong bytes or a crash with derived datatypes. */
+#include "ucxvmm_impl.h"
+
+MPIDI_UCXVMM_HOOK(MPIDU_Sched_pt2pt_send);
+MPIDI_UCXVMM_HOOK(MPIR_Isendrecv_replace_impl);
+
+/* MPI_Isendrecv releases its send type once more than it holds it. */
+int __wrap_MPIDU_Sched_pt2pt_send(const void* address, MPI_Aint count, MPI_Datatype type, int tag,
+                                  int rank, MPIR_Comm* comm, MPIR_Sched_t steps) {
+    MPIR_Datatype_add_ref_if_not_builtin(type);
+    return __real_MPIDU_Sched_pt2pt_send(address, count, type, tag, rank, comm, steps);
+}
+
+static int free_snapshot(MPIR_Comm* comm, int tag, void* snapshot) {
+    (void)comm;
+    (void)tag;
+    MPL_free(snapshot);
+    return MPI_SUCCESS;
+}
+
+/* MPICH packs a snapshot of the buffer and then sends it as if it still had the type's gaps. */
+int __wrap_MPIR_Isendrecv_replace_impl(void* address, MPI_Aint count, MPI_Datatype type, int to,
+                                       int send_tag, int from, int receive_tag, MPIR_Comm* comm,
+                                       MPIR_Request** request) {
+    const MPI_Aint bytes = MPIDI_UCXVMM_size(count, type);
+    if (bytes == 0 || to == MPI_PROC_NULL || from == MPI_PROC_NULL) {
+        return __real_MPIR_Isendrecv_replace_impl(address, count, type, to, send_tag, from,
+                                                  receive_tag, comm, request);
+    }
+    void* snapshot = MPL_malloc((size_t)bytes, MPL_MEM_BUFFER);
+    if (!snapshot) {
+        return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a copy of the buffer");
+    }
+    MPIR_Sched_t steps = MPIR_SCHED_NULL;
+    int error = MPIR_Localcopy(address, count, type, snapshot, bytes, MPI_BYTE);
+    error = error ? error : MPIR_Sched_create(&steps, MPIR_SCHED_KIND_REGULAR);
+    error =
+        error ? error : MPIR_Sched_pt2pt_recv(address, count, type, receive_tag, from, comm, steps);
+    error =
+        error ? error : MPIR_Sched_pt2pt_send(snapshot, bytes, MPI_BYTE, send_tag, to, comm, steps);
+    error = error ? error : MPIR_Sched_barrier(steps);
+    error = error ? error : MPIR_Sched_cb(free_snapshot, snapshot, steps);
+    if (error) {
+        MPL_free(snapshot);
+        return error;
+    }
+    return MPIR_Sched_start(steps, comm, request);
+}
+
+#if MPICH_DATATYPE_ENGINE == MPICH_DATATYPE_ENGINE_DATALOOP
+
+#include "../../../../mpi/datatype/typerep/src/typerep_internal.h"
+
+MPIDI_UCXVMM_HOOK(MPII_Typerep_convert_darray);
+
+/* A rank's share of one axis of a darray, with the extent of the whole axis. */
+static int share_of_axis(MPI_Count size, MPI_Count block, int processes, int coordinate,
+                         MPI_Datatype row, MPI_Datatype* share) {
+    MPI_Aint extent = 0;
+    MPIR_Datatype_get_extent_macro(row, extent);
+    const MPI_Count period = block * processes;
+    const MPI_Count first = MPL_MIN(coordinate * block, size);
+    const MPI_Count whole = (size - first + period - block) / period;
+    const MPI_Count rest = MPL_MIN(first + whole * period, size);
+
+    MPI_Datatype parts[2] = {MPI_DATATYPE_NULL, row};
+    const MPI_Count lengths[2] = {1, size - rest};
+    const MPI_Count offsets[2] = {first * extent, rest * extent};
+    MPI_Datatype both = MPI_DATATYPE_NULL;
+    int error = MPIR_Type_create_hvector_large_impl(whole, block, period * extent, row, &parts[0]);
+    if (!error) {
+        error = MPIR_Type_create_struct_large_impl(2, lengths, offsets, parts, &both);
+        MPIR_Type_free_impl(&parts[0]);
+    }
+    if (!error) {
+        error = MPIR_Type_create_resized_impl(both, 0, size * extent, share);
+        MPIR_Type_free_impl(&both);
+    }
+    return error;
+}
+
+/* The dataloop engine packs the wrong elements of a darray that is block-cyclic along any axis
+ * but the fastest. It rewrites the darray in simpler types, and so does this. */
+int __wrap_MPII_Typerep_convert_darray(int size, int rank, int axes, const MPI_Aint* sizes,
+                                       const int* distributions, const int* blocks,
+                                       const int* processes, int order, MPI_Datatype element,
+                                       MPI_Datatype* type) {
+    (void)size;
+    MPI_Datatype row = element;
+    int error = MPI_SUCCESS;
+    for (int step = 0; step < axes && !error; ++step) {
+        const int axis = order == MPI_ORDER_FORTRAN ? step : axes - 1 - step;
+        int place = rank;
+        for (int later = axis + 1; later < axes; ++later) {
+            place /= processes[later];
+        }
+        MPI_Count block = blocks[axis];
+        if (distributions[axis] == MPI_DISTRIBUTE_NONE || block == MPI_DISTRIBUTE_DFLT_DARG) {
+            block = distributions[axis] == MPI_DISTRIBUTE_CYCLIC
+                        ? 1
+                        : (sizes[axis] + processes[axis] - 1) / processes[axis];
+        }
+        error = share_of_axis(sizes[axis], MPL_MAX(block, 1), processes[axis],
+                              place % processes[axis], row, type);
+        if (step > 0) {
+            MPIR_Type_free_impl(&row);
+        }
+        row = *type;
+    }
+    return error;
+}
+
+#endif

@@ -1,0 +1,206 @@
+/* Hands MPICH's datatypes to the library, each on its first use. */
+#include "ucxvmm_impl.h"
+
+/* Far beyond any real type, and far below what would overflow a thread's stack. */
+enum { MAX_NESTING = 1000 };
+
+static int describe_element(MPI_Datatype handle, int depth, ucxvmm_element* element);
+
+static int out_of_memory(void) {
+    return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a datatype's description");
+}
+
+static bool constructor_of(int combiner, ucxvmm_constructor* constructor) {
+    static const struct {
+        int combiner;
+        ucxvmm_constructor constructor;
+    } table[] = {{MPI_COMBINER_DUP, UCXVMM_TYPE_SAME},
+                 {MPI_COMBINER_RESIZED, UCXVMM_TYPE_SAME},
+                 {MPI_COMBINER_CONTIGUOUS, UCXVMM_TYPE_CONTIGUOUS},
+                 {MPI_COMBINER_VECTOR, UCXVMM_TYPE_VECTOR},
+                 {MPI_COMBINER_HVECTOR, UCXVMM_TYPE_HVECTOR},
+                 {MPI_COMBINER_INDEXED_BLOCK, UCXVMM_TYPE_INDEXED_BLOCK},
+                 {MPI_COMBINER_HINDEXED_BLOCK, UCXVMM_TYPE_HINDEXED_BLOCK},
+                 {MPI_COMBINER_INDEXED, UCXVMM_TYPE_INDEXED},
+                 {MPI_COMBINER_HINDEXED, UCXVMM_TYPE_HINDEXED},
+                 {MPI_COMBINER_STRUCT, UCXVMM_TYPE_STRUCT},
+                 {MPI_COMBINER_SUBARRAY, UCXVMM_TYPE_SUBARRAY},
+                 {MPI_COMBINER_DARRAY, UCXVMM_TYPE_DARRAY}};
+    for (size_t i = 0; i < sizeof(table) / sizeof(table[0]); ++i) {
+        if (table[i].combiner == combiner) {
+            *constructor = table[i].constructor;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* MPICH files a constructor's arguments by their C type. This lines them up as they were passed:
+ * the large counts of a subarray or darray belong right after its number of dimensions. */
+static void line_up(MPIR_Datatype_contents* contents, int64_t* arguments) {
+    int* ints = NULL;
+    MPI_Aint* addresses = NULL;
+    MPI_Aint* counts = NULL;
+    MPI_Datatype* types = NULL;
+    MPIR_Datatype_access_contents(contents, &ints, &addresses, &counts, &types);
+
+    MPI_Aint leading = contents->nr_ints;
+    if (contents->combiner == MPI_COMBINER_SUBARRAY) {
+        leading = 1;
+    } else if (contents->combiner == MPI_COMBINER_DARRAY) {
+        leading = 3;
+    }
+    for (MPI_Aint i = 0; i < contents->nr_ints; ++i) {
+        arguments[i < leading ? i : i + contents->nr_counts] = ints[i];
+    }
+    for (MPI_Aint i = 0; i < contents->nr_counts; ++i) {
+        arguments[leading + i] = counts[i];
+    }
+    for (MPI_Aint i = 0; i < contents->nr_aints; ++i) {
+        arguments[contents->nr_ints + contents->nr_counts + i] = addresses[i];
+    }
+}
+
+static void translate_constants(ucxvmm_constructor constructor, int64_t* arguments, size_t count) {
+    if (constructor != UCXVMM_TYPE_SUBARRAY && constructor != UCXVMM_TYPE_DARRAY) {
+        return;
+    }
+    int64_t* order = &arguments[count - 1];
+    *order = *order == MPI_ORDER_C ? UCXVMM_ORDER_C : UCXVMM_ORDER_FORTRAN;
+    if (constructor != UCXVMM_TYPE_DARRAY) {
+        return;
+    }
+    const int64_t dimensions = arguments[2];
+    int64_t* distributions = arguments + 3 + dimensions;
+    int64_t* blocks = distributions + dimensions;
+    for (int64_t i = 0; i < dimensions; ++i) {
+        if (distributions[i] == MPI_DISTRIBUTE_BLOCK) {
+            distributions[i] = UCXVMM_DISTRIBUTE_BLOCK;
+        } else if (distributions[i] == MPI_DISTRIBUTE_CYCLIC) {
+            distributions[i] = UCXVMM_DISTRIBUTE_CYCLIC;
+        } else {
+            distributions[i] = UCXVMM_DISTRIBUTE_NONE;
+        }
+        if (blocks[i] == MPI_DISTRIBUTE_DFLT_DARG) {
+            blocks[i] = UCXVMM_DISTRIBUTE_DEFAULT_ARGUMENT;
+        }
+    }
+}
+
+static int define_from_contents(MPIR_Datatype* type, ucxvmm_constructor constructor, int depth) {
+    MPIR_Datatype_contents* contents = type->contents;
+    int* ints = NULL;
+    MPI_Aint* addresses = NULL;
+    MPI_Aint* counts = NULL;
+    MPI_Datatype* types = NULL;
+    MPIR_Datatype_access_contents(contents, &ints, &addresses, &counts, &types);
+
+    const size_t count = (size_t)(contents->nr_ints + contents->nr_aints + contents->nr_counts);
+    const size_t child_count = (size_t)contents->nr_types;
+    int64_t* arguments = MPL_calloc(count + 1, sizeof(*arguments), MPL_MEM_DATATYPE);
+    ucxvmm_element* children = MPL_calloc(child_count + 1, sizeof(*children), MPL_MEM_DATATYPE);
+    int error = MPI_SUCCESS;
+    if (arguments && children) {
+        for (size_t i = 0; i < child_count && !error; ++i) {
+            error = describe_element(types[i], depth + 1, &children[i]);
+        }
+        if (!error) {
+            line_up(contents, arguments);
+            translate_constants(constructor, arguments, count);
+            error = MPIDI_UCXVMM_check(ucxvmm_type_define(
+                type->handle, constructor, arguments, constructor == UCXVMM_TYPE_SAME ? 0 : count,
+                children, child_count));
+        }
+    } else {
+        error = out_of_memory();
+    }
+    MPL_free(arguments);
+    MPL_free(children);
+    return error;
+}
+
+/* For types that keep no record of their constructor: the pair types, and the target types that
+ * one-sided calls rebuild from the wire. The library finds the regularity in their blocks again. */
+static int define_from_blocks(MPIR_Datatype* type) {
+    MPI_Aint count = 0;
+    int error = MPIR_Typerep_iov_len(1, type->handle, type->size, &count);
+    if (error) {
+        return error;
+    }
+    struct iovec* blocks = MPL_calloc((size_t)count, sizeof(*blocks), MPL_MEM_DATATYPE);
+    int64_t* arguments = MPL_calloc((size_t)(1 + 2 * count), sizeof(*arguments), MPL_MEM_DATATYPE);
+    if (blocks && arguments) {
+        error = MPIR_Typerep_to_iov_offset(NULL, 1, type->handle, 0, blocks, count, &count);
+        if (!error) {
+            arguments[0] = count;
+            for (MPI_Aint i = 0; i < count; ++i) {
+                arguments[1 + i] = (int64_t)blocks[i].iov_len;
+                arguments[1 + count + i] = (intptr_t)blocks[i].iov_base;
+            }
+            const ucxvmm_element byte = {.size = 1, .extent = 1};
+            error = MPIDI_UCXVMM_check(ucxvmm_type_define(
+                type->handle, UCXVMM_TYPE_HINDEXED, arguments, (size_t)(1 + 2 * count), &byte, 1));
+        }
+    } else {
+        error = out_of_memory();
+    }
+    MPL_free(blocks);
+    MPL_free(arguments);
+    return error;
+}
+
+static int describe_element(MPI_Datatype handle, int depth, ucxvmm_element* element) {
+    if (HANDLE_IS_BUILTIN(handle)) {
+        const int64_t size = MPIR_Datatype_get_basic_size(handle);
+        *element = (ucxvmm_element){.size = size, .extent = size};
+        return MPI_SUCCESS;
+    }
+    MPIR_Datatype* type = NULL;
+    MPIR_Datatype_get_ptr(handle, type);
+    *element = (ucxvmm_element){.size = type->size, .extent = type->extent};
+    if (type->size == 0 || type->is_contig) {
+        element->offset = type->true_lb;
+        return MPI_SUCCESS;
+    }
+    element->key = handle;
+    if (ucxvmm_type_known(handle)) {
+        return MPI_SUCCESS;
+    }
+    if (depth > MAX_NESTING) {
+        return MPIDI_UCXVMM_error(UCXVMM_ERR_TYPE, "the datatype nests over 1000 constructors");
+    }
+    ucxvmm_constructor constructor = UCXVMM_TYPE_SAME;
+    if (type->contents && constructor_of(type->contents->combiner, &constructor)) {
+        return define_from_contents(type, constructor, depth);
+    }
+    return define_from_blocks(type);
+}
+
+int MPIDI_UCXVMM_describe(const void* address, MPI_Aint count, MPI_Datatype type,
+                          ucxvmm_buffer* buffer) {
+    if (count == 0) { /* the type may then be MPI_DATATYPE_NULL */
+        *buffer = MPIDI_UCXVMM_bytes(address, 0);
+        return MPI_SUCCESS;
+    }
+    buffer->address = address;
+    buffer->count = count;
+    return describe_element(type, 0, &buffer->element);
+}
+
+int MPIDI_UCXVMM_inspect(const void* address, MPI_Aint count, MPI_Datatype type,
+                         ucxvmm_buffer* buffer, bool* on_gpu) {
+    *on_gpu = false;
+    if (!MPIDI_UCXVMM_gpu_in_use()) {
+        return MPI_SUCCESS;
+    }
+    const int error = MPIDI_UCXVMM_describe(address, count, type, buffer);
+    if (error) {
+        return error;
+    }
+    return MPIDI_UCXVMM_check(ucxvmm_touches_gpu(buffer, 0, count * buffer->element.size, on_gpu));
+}
+
+int MPIDI_UCXVMM_type_free(MPIR_Datatype* type) {
+    ucxvmm_type_forget(type->handle);
+    return MPIDI_UCX_mpi_type_free_hook(type);
+}

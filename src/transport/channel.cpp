@@ -1,0 +1,188 @@
+#include "transport/channel.hpp"
+
+#include <cstring>
+
+namespace ucxvmm::transport {
+namespace {
+
+// The stock netmod uses 0 and 1.
+constexpr unsigned kMessageId = 2;
+constexpr unsigned kChunkId = 3;
+
+// What must outlive one UCX operation.
+struct Parcel {
+    FlightPtr flight;
+    Bytes bytes;
+    ChunkHeader header{};
+    copy::Hold hold;
+
+    void land(ucs_status_t status) const {
+        flight->status.keep_first(attempt([&] { check(status, "a transfer"); }));
+        --flight->pending;
+    }
+};
+
+void on_sent(void* request, ucs_status_t status, void* parcel) {
+    std::unique_ptr<Parcel>(static_cast<Parcel*>(parcel))->land(status);
+    ucp_request_free(request);
+}
+
+void on_fetched(void* request, ucs_status_t status, std::size_t /*size*/, void* parcel) {
+    on_sent(request, status, parcel);
+}
+
+// Calls start(parcel, parameters), and sees the operation through to the parcel's flight.
+template <class Start>
+void dispatch(Parcel contents, Start start) {
+    auto* parcel = new Parcel(std::move(contents));
+    ucp_request_param_t parameters{};
+    parameters.op_attr_mask =
+        UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+    parameters.cb.send = on_sent;
+    parameters.user_data = parcel;
+    parameters.memory_type = UCS_MEMORY_TYPE_HOST;
+    ++parcel->flight->pending;
+    ucs_status_ptr_t request = start(*parcel, parameters);
+    if (!UCS_PTR_IS_PTR(request)) {
+        std::unique_ptr<Parcel>(parcel)->land(UCS_PTR_STATUS(request));
+    }
+}
+
+}  // namespace
+
+void check(ucs_status_t status, const char* call) {
+    if (status != UCS_OK) {
+        throw Error(Code::transport, call, " failed in UCX: ", ucs_status_string(status));
+    }
+}
+
+Chunk::~Chunk() {
+    if (descriptor_ != nullptr) {
+        ucp_am_data_release(worker_, descriptor_);
+    }
+}
+
+void Chunk::fetch(std::byte* into, const FlightPtr& flight) {
+    dispatch({flight, {}, {}, {}}, [&](Parcel& /*parcel*/, ucp_request_param_t& parameters) {
+        parameters.cb.recv_am = on_fetched;
+        return ucp_am_recv_data_nbx(worker_, std::exchange(descriptor_, nullptr), into,
+                                    static_cast<std::size_t>(size_), &parameters);
+    });
+}
+
+Channel::Channel(const ucxvmm_job& job, int lane, ucp_worker_h worker)
+    : job_(job), lane_(lane), worker_(worker) {
+    listen(kMessageId, on_message);
+    listen(kChunkId, on_chunk);
+}
+
+void Channel::listen(unsigned id, ucp_am_recv_callback_t handler) {
+    ucp_am_handler_param_t parameters{};
+    parameters.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                            UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
+    parameters.id = id;
+    parameters.flags = UCP_AM_FLAG_WHOLE_MSG;
+    parameters.cb = handler;
+    parameters.arg = this;
+    check(ucp_worker_set_am_recv_handler(worker_, &parameters), "ucp_worker_set_am_recv_handler");
+}
+
+ucp_ep_h Channel::endpoint(PeerId peer) const {
+    return job_.endpoint(lane_, peer_of(peer));
+}
+
+void Channel::post(PeerId to, Verb verb, std::uint64_t subject, Bytes bytes,
+                   const FlightPtr& flight) {
+    const Header header{kWireVersion, verb, id_of({job_.rank, lane_}), orders_[to].sent++, subject};
+    std::memcpy(bytes.data(), &header, sizeof(header));
+    dispatch({flight, std::move(bytes), {}, {}},
+             [&](Parcel& parcel, ucp_request_param_t& parameters) {
+                 parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+                 parameters.flags = UCP_AM_SEND_FLAG_EAGER;
+                 return ucp_am_send_nbx(endpoint(to), kMessageId, nullptr, 0, parcel.bytes.data(),
+                                        parcel.bytes.size(), &parameters);
+             });
+}
+
+void Channel::send_marker(PeerId to, std::uint64_t tag, const FlightPtr& flight) {
+    dispatch({flight, {}, {}, {}}, [&](Parcel& /*parcel*/, ucp_request_param_t& parameters) {
+        return ucp_tag_send_nbx(endpoint(to), nullptr, 0, tag | job_.marker, &parameters);
+    });
+}
+
+void Channel::send_chunk(PeerId to, std::uint64_t transfer, std::int64_t position,
+                         const copy::Lease& lease, const FlightPtr& flight) {
+    const ChunkHeader header{id_of({job_.rank, lane_}), transfer, position};
+    dispatch(
+        {flight, {}, header, lease.hold}, [&](Parcel& parcel, ucp_request_param_t& parameters) {
+            parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+            parameters.flags = UCP_AM_SEND_FLAG_RNDV;
+            return ucp_am_send_nbx(endpoint(to), kChunkId, &parcel.header, sizeof(parcel.header),
+                                   lease.data, static_cast<std::size_t>(lease.size), &parameters);
+        });
+}
+
+void Channel::accept(std::span<const std::byte> bytes) {
+    const auto header = Reader(bytes).get<Header>();
+    if (header.version != kWireVersion) {
+        throw Error(Code::transport, "a peer speaks version ", header.version,
+                    " of ucxvmm's protocol and this rank speaks ", kWireVersion,
+                    "; run all ranks with one installation");
+    }
+    Reader::require(peer_of(header.from).rank < job_.size);
+    Order& order = orders_[header.from];
+    Message message{header, {bytes.begin(), bytes.end()}};
+    if (header.sequence != order.delivered) {
+        order.early.emplace(header.sequence, std::move(message));
+        return;
+    }
+    messages_.push_back(std::move(message));
+    while (auto next = order.early.extract(++order.delivered)) {
+        messages_.push_back(std::move(next.mapped()));
+    }
+}
+
+ucs_status_t Channel::on_message(void* self, const void* /*header*/, std::size_t /*header_size*/,
+                                 void* data, std::size_t size, const ucp_am_recv_param_t* param) {
+    auto& channel = *static_cast<Channel*>(self);
+    channel.fault_.keep_first(attempt([&] {
+        Reader::require((param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0);
+        channel.accept({static_cast<const std::byte*>(data), size});
+    }));
+    return UCS_OK;
+}
+
+ucs_status_t Channel::on_chunk(void* self, const void* header, std::size_t header_size, void* data,
+                               std::size_t size, const ucp_am_recv_param_t* param) {
+    auto& channel = *static_cast<Channel*>(self);
+    const Status status = attempt([&] {
+        Reader::require((param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0);
+        const auto parsed =
+            Reader({static_cast<const std::byte*>(header), header_size}).get<ChunkHeader>();
+        auto& slot = channel.chunks_.emplace_back();
+        slot = std::make_unique<Chunk>(channel.worker_, parsed, data, size);
+    });
+    channel.fault_.keep_first(status);
+    return status.ok() ? UCS_INPROGRESS : UCS_OK;
+}
+
+std::optional<Message> Channel::take_message() {
+    std::exchange(fault_, {}).throw_if_failed();
+    if (messages_.empty()) {
+        return std::nullopt;
+    }
+    Message message = std::move(messages_.front());
+    messages_.pop_front();
+    return message;
+}
+
+std::unique_ptr<Chunk> Channel::take_chunk() {
+    if (chunks_.empty()) {
+        return nullptr;
+    }
+    std::unique_ptr<Chunk> chunk = std::move(chunks_.front());
+    chunks_.pop_front();
+    return chunk;
+}
+
+}  // namespace ucxvmm::transport

@@ -1,0 +1,154 @@
+// Sends, arrivals and progress. Receives and probes are in lane_matching.cpp.
+#include "transport/lane.hpp"
+
+#include <algorithm>
+
+#include "peer/node.hpp"
+
+namespace ucxvmm::transport {
+namespace {
+
+// UCX hands over a few messages per poll. Taking all that are there lets them share a launch.
+constexpr int kMostPolls = 32;
+// How soon memory that we have freed is let go by the peers that mapped it.
+constexpr std::chrono::milliseconds kExportCheckPeriod{100};
+constexpr unsigned kPollsPerClockReading = 64;
+
+}  // namespace
+
+Lane::Lane(const ucxvmm_job& job, copy::Copier& copier, int index, ucp_worker_h worker)
+    : services_(job, copier, index, worker), worker_(worker) {}
+
+void Lane::send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer buffer,
+                ucxvmm_operation* operation) {
+    const std::uint64_t number = ++last_number_;
+    Outgoing& transfer =
+        outgoing_.try_emplace(number, services_, number, peer, std::move(buffer), operation)
+            .first->second;
+    try {
+        transfer.announce(tag, synchronous);
+    } catch (...) {
+        outgoing_.erase(number);
+        throw;
+    }
+    wake_outgoing(number);
+}
+
+Incoming& Lane::wake_incoming(Key key) {
+    const auto found = incoming_.find(key);
+    Reader::require(found != incoming_.end());
+    if (!std::exchange(found->second.polled, true)) {
+        busy_.push_back({&found->second, key, {}, {}});
+    }
+    return found->second;
+}
+
+Outgoing& Lane::wake_outgoing(std::uint64_t number) {
+    const auto found = outgoing_.find(number);
+    Reader::require(found != outgoing_.end());
+    if (!std::exchange(found->second.polled, true)) {
+        busy_.push_back({&found->second, {}, number, {}});
+    }
+    return found->second;
+}
+
+void Lane::on_offer(Key key, Reader in) {
+    PeerState& peer = services_.peers[key.first];
+    Offer offer = read_offer(in, peer.decoder);
+    peer.remote = peer.remote || offer.node != peer::node_identity();
+    const std::uint64_t tag = offer.tag;
+    Reader::require(
+        incoming_.try_emplace(key, services_, key.second, key.first, std::move(offer)).second);
+    if (auto receive = pairing_.add_offer(tag, key)) {
+        pair(key, *std::move(receive));
+    }
+}
+
+void Lane::handle(const Message& message) {
+    const Key key{message.header.from, message.header.subject};
+    switch (message.header.verb) {
+        case Verb::offer:
+            return on_offer(key, message.body());
+        case Verb::data:
+            return wake_incoming(key).on_data(message.body());
+        case Verb::failed:
+            return wake_incoming(key).on_failed(message.body());
+        case Verb::pull:
+            return wake_outgoing(key.second).on_pull(message.body());
+        case Verb::done:
+            return wake_outgoing(key.second).on_done(message.body());
+        case Verb::revoke:
+            return services_.imports.forget(key.first, key.second);
+        default:
+            Reader::require(message.header.verb == Verb::leaving);
+            leaving_.insert(key.second);
+    }
+}
+
+void Lane::take_arrivals() {
+    while (const auto message = services_.channel.take_message()) {
+        handle(*message);
+    }
+    while (auto chunk = services_.channel.take_chunk()) {
+        const Key key{static_cast<PeerId>(chunk->header().from), chunk->header().transfer};
+        wake_incoming(key).on_chunk(std::move(chunk));
+    }
+}
+
+// A send to this same worker can run callbacks that add to busy_ meanwhile.
+void Lane::poll_busy() {
+    polling_.swap(busy_);
+    for (Busy& entry : polling_) {
+        State state = State::busy;
+        fault_.keep_first(attempt([&] { state = entry.transfer->advance(); }));
+        if (state == State::busy) {
+            busy_.push_back(std::move(entry));
+        } else if (state == State::waiting) {
+            entry.transfer->polled = false;
+        } else if (entry.incoming) {
+            incoming_.erase(*entry.incoming);
+        } else if (entry.outgoing) {
+            outgoing_.erase(*entry.outgoing);
+        }
+    }
+    polling_.clear();
+}
+
+void Lane::check_exports() {
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_check_) {
+        next_check_ = now + kExportCheckPeriod;
+        services_.exports.check();
+        services_.send_revocations();
+    }
+}
+
+void Lane::progress() {
+    bool more = ucp_worker_progress(worker_) != 0;
+    if (services_.channel.has_arrivals()) {
+        for (int polls = 1; more && polls < kMostPolls; ++polls) {
+            more = ucp_worker_progress(worker_) != 0;
+        }
+        take_arrivals();
+    }
+    if (!busy_.empty()) {
+        poll_busy();
+        services_.copier.progress();
+    } else if (services_.exports.size() > 0 && !closing_ && ++polls_ % kPollsPerClockReading == 0) {
+        check_exports();
+    }
+    if (!fault_.ok()) {
+        std::exchange(fault_, {}).throw_if_failed();
+    }
+}
+
+bool Lane::quiet() const {
+    return busy_.empty() && services_.chores->pending == 0 &&
+           std::none_of(incoming_.begin(), incoming_.end(),
+                        [](const auto& entry) { return entry.second.matched(); });
+}
+
+void Lane::say_leaving(PeerId peer, std::uint64_t round) {
+    services_.channel.send(peer, Verb::leaving, round, services_.chores, [](Writer&) {});
+}
+
+}  // namespace ucxvmm::transport

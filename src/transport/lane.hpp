@@ -1,0 +1,97 @@
+#pragma once
+
+#include <ucp/api/ucp.h>
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "transport/incoming.hpp"
+#include "transport/landing.hpp"
+#include "transport/outgoing.hpp"
+#include "transport/pairing.hpp"
+
+namespace ucxvmm::transport {
+
+// The traffic of one UCP worker. The caller serialises all calls.
+class Lane : Immovable {
+  public:
+    // A receive buffer. Adjacent host bytes, the common case, need no layout and no allocation.
+    struct Destination {
+        layout::Range host_bytes;
+        layout::Layout layout;
+    };
+
+    Lane(const ucxvmm_job& job, copy::Copier& copier, int index, ucp_worker_h worker);
+
+    void send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer buffer,
+              ucxvmm_operation* operation);
+    void receive(std::uint64_t tag, std::uint64_t mask, Destination destination,
+                 ucxvmm_operation* operation);
+    bool probe(std::uint64_t tag, std::uint64_t mask, ucxvmm_operation* claim,
+               ucxvmm_result& found);
+    static void receive_claimed(Destination destination, ucxvmm_operation* claim);
+    static void cancel(ucxvmm_operation* operation);
+
+    void progress();
+
+    // For closing. After stop_chores() the lane speaks only when spoken to.
+    void stop_chores() { closing_ = true; }
+    [[nodiscard]] bool quiet() const;
+    void say_leaving(PeerId peer, std::uint64_t round);
+    [[nodiscard]] bool heard_leaving(std::uint64_t round) const { return leaving_.contains(round); }
+
+  private:
+    struct Posting;
+    using Key = std::pair<PeerId, std::uint64_t>;
+
+    struct Receive {
+        ucxvmm_operation* operation;
+        layout::Layout destination;
+    };
+
+    // A transfer that is polled, with its entry in one of the maps below.
+    struct Busy {
+        Transfer* transfer;
+        std::optional<Key> incoming;
+        std::optional<std::uint64_t> outgoing;
+        std::unique_ptr<Landing> landing;
+    };
+
+    template <class Post>
+    void post(Destination destination, ucxvmm_operation* operation, Post post_to_ucx);
+    static void on_receive(void* request, ucs_status_t status, const ucp_tag_recv_info_t* info,
+                           void* operation);
+    void matched(ucxvmm_operation* operation, ucs_status_t status, const ucp_tag_recv_info_t& info);
+    void pair(Key key, Receive receive);
+
+    void handle(const Message& message);
+    void on_offer(Key key, Reader in);
+    Incoming& wake_incoming(Key key);
+    Outgoing& wake_outgoing(std::uint64_t number);
+    void take_arrivals();
+    void poll_busy();
+    void check_exports();
+
+    Services services_;
+    ucp_worker_h worker_;
+    Pairing<Key, Receive> pairing_;
+    std::map<Key, Incoming> incoming_;
+    std::unordered_map<std::uint64_t, Outgoing> outgoing_;
+    std::uint64_t last_number_ = 0;
+    std::vector<Busy> busy_;
+    std::vector<Busy> polling_;
+    Status fault_;  // from a callback, which cannot throw
+
+    unsigned polls_ = 0;
+    std::chrono::steady_clock::time_point next_check_;
+    bool closing_ = false;
+    std::set<std::uint64_t> leaving_;
+};
+
+}  // namespace ucxvmm::transport

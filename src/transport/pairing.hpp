@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+namespace ucxvmm::transport {
+
+// Pairs the k-th offer of each tag with the k-th receive that matched a marker of that tag,
+// whichever comes first.
+template <class Offer, class Receive>
+class Pairing {
+  public:
+    // Each returns the partner if it is there already, and otherwise keeps the argument.
+    std::optional<Receive> add_offer(std::uint64_t tag, const Offer& offer) {
+        return meet(tag, offer, offers_, receives_);
+    }
+    std::optional<Offer> add_receive(std::uint64_t tag, const Receive& receive) {
+        return meet(tag, receive, receives_, offers_);
+    }
+
+    // The offer that the next marker of this tag will get, or null if it has not arrived.
+    [[nodiscard]] const Offer* next_offer(std::uint64_t tag) const {
+        const auto queue = offers_.find(tag);
+        return queue == offers_.end() ? nullptr : &queue->second.front();
+    }
+    std::optional<Offer> take_offer(std::uint64_t tag) { return take(tag, offers_); }
+
+  private:
+    template <class T>
+    using Queues = std::unordered_map<std::uint64_t, std::list<T>>;  // none of them empty
+
+    template <class T>
+    static std::optional<T> take(std::uint64_t tag, Queues<T>& queues) {
+        const auto queue = queues.find(tag);
+        if (queue == queues.end()) {
+            return std::nullopt;
+        }
+        T first = std::move(queue->second.front());
+        queue->second.pop_front();
+        if (queue->second.empty()) {
+            queues.erase(queue);
+        }
+        return first;
+    }
+
+    template <class Mine, class Theirs>
+    static std::optional<Theirs> meet(std::uint64_t tag, const Mine& mine, Queues<Mine>& own,
+                                      Queues<Theirs>& others) {
+        std::optional<Theirs> partner = take(tag, others);
+        if (!partner) {
+            own[tag].push_back(mine);
+        }
+        return partner;
+    }
+
+    Queues<Offer> offers_;
+    Queues<Receive> receives_;
+};
+
+}  // namespace ucxvmm::transport

@@ -1,0 +1,38 @@
+#include "transport/protocol.hpp"
+
+#include "transport/route.hpp"
+
+namespace ucxvmm::transport {
+
+void write_offer(const Offer& offer, layout::Encoder& layouts, Writer& out) {
+    out.put(offer.tag);
+    out.put(offer.bytes);
+    out.put(offer.node);
+    out.put(offer.route);
+    out.put(static_cast<std::uint8_t>(offer.synchronous));
+    if (offer.route == Route::direct) {
+        out.put_all(offer.segments);
+        layouts.encode(offer.layout, out);
+    }
+}
+
+Offer read_offer(Reader& in, layout::Decoder& layouts) {
+    Offer offer;
+    offer.tag = in.get<std::uint64_t>();
+    offer.bytes = in.get<std::int64_t>();
+    offer.node = in.get<std::uint64_t>();
+    offer.route = in.get<Route>();
+    offer.synchronous = in.get<std::uint8_t>() != 0;
+    Reader::require(offer.bytes > 0);
+    if (offer.route == Route::direct) {
+        offer.segments = in.get_all<SharedSegment>();
+        offer.layout = layouts.decode(in);
+        Reader::require(offer.layout.size() == offer.bytes);
+    } else {
+        Reader::require(offer.route == Route::pipeline ||
+                        (offer.route == Route::eager && offer.bytes <= kEagerBytes));
+    }
+    return offer;
+}
+
+}  // namespace ucxvmm::transport

@@ -1,0 +1,80 @@
+// The messages that lanes exchange beside UCX's tag matching.
+//
+// A send from GPU memory is an offer here plus an empty tagged message with the marker bit set.
+// UCX matches the marker like any message. The k-th marker with a given tag then belongs to the
+// k-th offer with that tag, because a receive that matches one of them matches them all.
+//
+//     eager      offer, data ->                  (<- done, if synchronous)
+//     direct     offer ->                        <- done
+//     pipeline   offer ->    <- pull    chunks ->    <- done
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "base/stats.hpp"
+#include "layout/wire.hpp"
+#include "peer/exports.hpp"
+#include "ucxvmm/netmod.h"
+
+namespace ucxvmm::transport {
+
+inline constexpr std::uint16_t kWireVersion = 1;
+
+// A lane of a rank.
+using PeerId = std::uint32_t;
+
+inline PeerId id_of(ucxvmm_peer peer) {
+    return static_cast<PeerId>(peer.rank * UCXVMM_MAX_LANES + peer.lane);
+}
+
+inline ucxvmm_peer peer_of(PeerId id) {
+    return {static_cast<int>(id / UCXVMM_MAX_LANES), static_cast<int>(id % UCXVMM_MAX_LANES)};
+}
+
+enum class Verb : std::uint16_t {
+    offer,    // an Offer
+    data,     // the packed bytes of an eager message
+    failed,   // the bytes sent so far and a status: no more will come
+    pull,     // the bytes wanted, and whether the sender is on another node
+    done,     // a status
+    revoke,   // the subject is a buffer id to unmap
+    leaving,  // the subject is a round of the closing barrier
+};
+
+struct Header {
+    std::uint16_t version;
+    Verb verb;
+    PeerId from;
+    std::uint64_t sequence;  // UCX promises no order among active messages
+    std::uint64_t subject;   // the sender's number for the transfer, unless the verb says otherwise
+};
+
+struct ChunkHeader {
+    std::uint64_t from;
+    std::uint64_t transfer;
+    std::int64_t position;
+};
+
+struct SharedSegment {
+    peer::Shared shared;
+    layout::Range stream;
+};
+
+struct Offer {
+    std::uint64_t tag = 0;
+    std::int64_t bytes = 0;
+    std::uint64_t node = 0;
+    Route route = Route::pipeline;
+    bool synchronous = false;
+
+    // For the direct route. A process that sends to itself has no need of segments.
+    layout::Layout layout;
+    std::vector<SharedSegment> segments;
+};
+
+void write_offer(const Offer& offer, layout::Encoder& layouts, Writer& out);
+Offer read_offer(Reader& in, layout::Decoder& layouts);
+
+}  // namespace ucxvmm::transport
