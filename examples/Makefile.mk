@@ -1,0 +1,15 @@
+EXTRA_PROGRAMS += examples/halo
+examples_halo_SOURCES = examples/halo.cpp examples/halo_stencil.hpp
+nodist_examples_halo_SOURCES = examples/halo_kernel_fatbin.c
+examples_halo_CPPFLAGS = $(MPI_CPPFLAGS)
+examples_halo_LDADD = $(MPI_LIBS)
+examples_halo_LDFLAGS = $(MPI_LINKING)
+
+examples/halo_kernel_fatbin.c: FATBIN_SYMBOL = embedded_halo_kernel
+examples/halo_kernel_fatbin.c: examples/halo_stencil.hpp
+
+.PHONY: example
+example: examples/halo test/sim/libcuda.la test/find_gpu
+
+EXTRA_DIST += examples/halo_kernel.cu examples/run
+CLEANFILES += examples/halo_kernel_fatbin.c

@@ -1,0 +1,91 @@
+## The simulated driver. -rpath makes libtool build a shared library, which is never installed.
+EXTRA_LTLIBRARIES = test/sim/libcuda.la test/libsupport.la
+test_sim_libcuda_la_SOURCES = \
+    test/sim/address_space.cpp \
+    test/sim/address_space.hpp \
+    test/sim/calls.cpp \
+    test/sim/calls.hpp \
+    test/sim/control.hpp \
+    test/sim/device.cpp \
+    test/sim/device.hpp \
+    test/sim/kernels.cpp \
+    test/sim/memory.cpp \
+    test/sim/physical.cpp \
+    test/sim/physical.hpp \
+    test/sim/pointer.cpp \
+    test/sim/stream.cpp \
+    test/sim/vmm.cpp
+test_sim_libcuda_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
+test_sim_libcuda_la_LDFLAGS = -rpath /nowhere -version-info 1:0:0 -export-symbols-regex '^cu'
+
+test_libsupport_la_SOURCES = \
+    test/support/checks.hpp \
+    test/support/draw.cpp \
+    test/support/draw.hpp \
+    test/support/gpu.cpp \
+    test/support/gpu.hpp \
+    test/support/report.cpp \
+    test/support/report.hpp \
+    test/support/spinner.cpp \
+    test/support/spinner.hpp
+nodist_test_libsupport_la_SOURCES = test/support/wait_for_flag_fatbin.c
+test_libsupport_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
+test/support/wait_for_flag_fatbin.c: FATBIN_SYMBOL = embedded_wait_for_flag
+
+## Tests are built without optimisation, which would take minutes more.
+test/unit/%.o test/mpi/%.o: CXXFLAGS += -O0 -g1
+
+EXTRA_PROGRAMS += test/find_gpu test/unit/tests test/mpi/tests test/host_only
+test_find_gpu_SOURCES = test/find_gpu.cpp
+test_find_gpu_LDADD = $(CUDA_LIBS)
+test_find_gpu_LDFLAGS = -no-install
+
+test_unit_tests_SOURCES = \
+    test/unit/contract_test.cpp \
+    test/unit/copier_test.cpp \
+    test/unit/decisions_test.cpp \
+    test/unit/exports_test.cpp \
+    test/unit/layout_test.cpp \
+    test/unit/main.cpp \
+    test/unit/plan_test.cpp \
+    test/unit/random_layout.hpp \
+    test/unit/survey_test.cpp
+test_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
+test_unit_tests_LDADD = test/libsupport.la src/libcore.la $(GTEST_LIBS) $(CUDA_LIBS)
+test_unit_tests_LDFLAGS = -no-install
+
+test_mpi_tests_SOURCES = \
+    test/mpi/collectives_test.cpp \
+    test/mpi/datatypes_test.cpp \
+    test/mpi/fixture.cpp \
+    test/mpi/fixture.hpp \
+    test/mpi/lifetime_test.cpp \
+    test/mpi/main.cpp \
+    test/mpi/matching_test.cpp \
+    test/mpi/modes_test.cpp \
+    test/mpi/random_type.cpp \
+    test/mpi/random_type.hpp \
+    test/mpi/routes_test.cpp
+test_mpi_tests_CPPFLAGS = $(MPI_CPPFLAGS)
+test_mpi_tests_LDADD = test/libsupport.la $(MPI_LIBS) -lucxvmm $(GTEST_LIBS) -ldl
+test_mpi_tests_LDFLAGS = $(MPI_LINKING)
+
+test_host_only_SOURCES = test/host_only.cpp
+test_host_only_CPPFLAGS = $(MPI_CPPFLAGS)
+test_host_only_LDADD = -L$(mpidir)/lib -lmpi -ldl
+test_host_only_LDFLAGS = $(MPI_LINKING)
+
+.PHONY: programs
+if HAVE_TEST_LIBRARIES
+programs: test/sim/libcuda.la $(EXTRA_PROGRAMS)
+else
+programs:
+	@echo "The tests need GoogleTest and RapidCheck. Install the packages libgtest-dev and" \
+	    "librapidcheck-dev, and run configure again." >&2; exit 1
+endif
+
+check-local: programs
+	$(srcdir)/test/run --prefix $(mpidir) --programs $(builddir)
+
+EXTRA_DIST += test/run test/shell test/support/wait_for_flag.cu
+CLEANFILES += $(EXTRA_LTLIBRARIES) test/support/wait_for_flag_fatbin.c

@@ -1,0 +1,123 @@
+// Threads, contexts, running kernels, and memory that is freed.
+#include <thread>
+
+#include "test/mpi/fixture.hpp"
+#include "test/support/spinner.hpp"
+
+namespace kit {
+namespace {
+
+using Lifetime = Pair;
+
+CUcontext current_context() {
+    CUcontext context = nullptr;
+    check(cuCtxGetCurrent(&context));
+    return context;
+}
+
+TEST_F(Lifetime, ThreadsWithoutAContextStartAndWait) {
+    for (const Kind kind : {Kind::device, Kind::pool, Kind::vmm}) {
+        const Array array(kind, Type::strided(kLarge), sender ? 1 : 0);
+        MPI_Request request = MPI_REQUEST_NULL;
+        std::thread([&] {
+            request = sender ? start_send(array) : start_receive(array);
+            EXPECT_EQ(current_context(), nullptr);
+        }).join();
+        std::thread([&] {
+            EXPECT_EQ(wait(request), MPI_SUCCESS);
+            EXPECT_EQ(current_context(), nullptr);
+        }).join();
+        EXPECT_TRUE(array.holds(message_of(array.type, 1)));
+    }
+}
+
+TEST_F(Lifetime, ThreadsCommunicateAtOnce) {
+    std::vector<std::thread> threads;
+    for (int tag = 0; tag < 3; ++tag) {
+        MPI_Comm own = MPI_COMM_NULL;
+        MPI_Comm_dup(comm, &own);
+        threads.emplace_back([this, own, tag]() mutable {
+            use_gpu(0);
+            for (int round = 0; round < 6; ++round) {
+                const Array out(round % 3 == 2 ? Kind::pool : Kind::device,
+                                Type::strided(round % 3 == 0 ? kSmall : kLarge),
+                                1 + static_cast<unsigned>(tag));
+                const Array in(Kind::device, out.type);
+                MPI_Status own_status;
+                MPI_Sendrecv(out.data(), 1, out.type, peer, tag, in.data(), 1, in.type, peer, tag,
+                             own, &own_status);
+                EXPECT_TRUE(in.holds(out.packed()));
+            }
+            MPI_Comm_free(&own);
+        });
+    }
+    for (std::thread& thread : threads) {
+        thread.join();
+    }
+}
+
+// The sender has freed memory that the receiver maps, so the receiver must close that mapping too.
+TEST_F(Lifetime, AMessageCompletesWhileAKernelSpins) {
+    const std::vector<int> places{0, 9000, 4000};
+    const Type irregular =
+        Type::make(MPI_Type_create_indexed_block, 3, 3000, places.data(), MPI_INT);
+    const Array small(Kind::device, Type::strided(kSmall), sender ? 1 : 0);
+    const Array large(Kind::device, irregular, sender ? 2 : 0);
+    exchange({Kind::device, Type::strided(kManyChunks, 200)},
+             {Kind::device, Type::strided(kManyChunks, 200)}, best_route());
+    {
+        const Spinner spinner;
+        MPI_Barrier(comm);
+        for (const Array* array : {&large, &small, &large}) {
+            EXPECT_EQ(sender ? send(*array) : receive(*array), MPI_SUCCESS);
+            usleep(50'000);
+        }
+    }
+    EXPECT_TRUE(small.holds(message_of(small.type, 1)));
+    EXPECT_TRUE(large.holds(message_of(large.type, 2)));
+}
+
+TEST_F(Lifetime, MessagesWorkAfterADeviceReset) {
+    const std::vector<int> places{0, 9000, 4000};
+    const Type irregular =
+        Type::make(MPI_Type_create_indexed_block, 3, 3000, places.data(), MPI_INT);
+    for (int round = 0; round < 2; ++round) {
+        exchange({Kind::device, irregular}, {Kind::device, irregular}, best_route());
+        exchange({Kind::device, Type::strided(kSmall)}, {Kind::device, Type::strided(kSmall)},
+                 "eager");
+        exchange({Kind::device, irregular}, {Kind::host, irregular}, "pipeline");
+        MPI_Barrier(comm);
+        check(cuDevicePrimaryCtxReset(0));
+        use_gpu(0);
+    }
+}
+
+std::size_t free_bytes() {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cuMemGetInfo(&free, &total));
+    return free;
+}
+
+TEST_F(Lifetime, MemoryThatAPeerMappedComesBackWhenFreed) {
+    constexpr std::size_t kSize = std::size_t{256} << 20;
+    const Array in(Kind::device, {MPI_BYTE, kLarge});
+    exchange({Kind::device, in.type}, {Kind::device, in.type}, best_route());
+    MPI_Barrier(MPI_COMM_WORLD);
+    const std::size_t before = free_bytes();
+    for (int round = 0; round < 4; ++round) {
+        const Memory out(Kind::device, sender ? kSize : 1);
+        EXPECT_EQ(sender ? MPI_Send(out.data(), kLarge, MPI_BYTE, peer, 0, comm) : receive(in),
+                  MPI_SUCCESS);
+    }
+    int lost = 1;
+    for (int attempt = 0; attempt < 500 && lost != 0; ++attempt) {
+        usleep(10'000);
+        lost = static_cast<int>(free_bytes() + kSize / 2 < before);
+        MPI_Allreduce(MPI_IN_PLACE, &lost, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    }
+    EXPECT_EQ(lost, 0);
+}
+
+}  // namespace
+}  // namespace kit

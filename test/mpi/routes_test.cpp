@@ -1,0 +1,142 @@
+// Which route each message takes, and what happens when a route cannot be had.
+#include "test/mpi/fixture.hpp"
+
+namespace kit {
+namespace {
+
+using Routes = Pair;
+
+TEST_F(Routes, HostToHostIsStock) {
+    for (const int bytes : {0, kSmall, kManyChunks}) {
+        exchange({Kind::host, Type::strided(bytes)}, {Kind::pinned, {MPI_BYTE, bytes}}, "stock");
+        exchange({Kind::pinned, {MPI_BYTE, bytes}}, {Kind::host, Type::strided(bytes)}, "stock");
+    }
+}
+
+TEST_F(Routes, EagerEndsAtEightKibibytes) {
+    for (const int bytes : {1, 8191, 8192, 8193}) {
+        exchange({Kind::device, {MPI_BYTE, bytes}}, {Kind::device, {MPI_BYTE, bytes}},
+                 bytes <= 8192 ? "eager" : best_route());
+    }
+}
+
+TEST_F(Routes, AnEmptyMessageNeedsNoGpu) {
+    exchange({Kind::device, {MPI_INT, 0}}, {Kind::device, Type::strided(kSmall)}, "stock");
+}
+
+TEST_F(Routes, HostMemoryOnEitherSide) {
+    for (const int bytes : {kSmall, kLarge, kManyChunks}) {
+        const std::string route = bytes == kSmall ? "eager" : "pipeline";
+        for (const Type& on_host : {Type(MPI_BYTE, bytes), Type::strided(bytes, 20)}) {
+            exchange({Kind::device, Type::strided(bytes)}, {Kind::host, on_host}, route);
+            exchange({Kind::host, on_host}, {Kind::device, Type::strided(bytes)}, "stock", route);
+        }
+    }
+}
+
+TEST_F(Routes, EveryKindOfGpuMemoryArrives) {
+    for (const Kind kind :
+         {Kind::pool, Kind::managed, Kind::vmm, Kind::vmm_private, Kind::vmm_host}) {
+        exchange({kind, Type::strided(kSmall)}, {kind, Type::strided(kSmall, 20)}, "eager");
+        const Type large = Type::strided(kManyChunks, 200);
+        exchange({kind, large}, {kind, large}, "pipeline");
+        exchange({Kind::device, large}, {kind, large}, best_route());
+    }
+}
+
+TEST_F(Routes, ReadyTransfersShareLaunches) {
+    constexpr int kMessages = 26;
+    for (const int bytes : {kSmall, 20'000}) {
+        std::vector<std::unique_ptr<Array>> arrays;
+        std::vector<MPI_Request> requests;
+        for (int i = 0; i < kMessages; ++i) {
+            arrays.push_back(
+                std::make_unique<Array>(Kind::device, Type::strided(bytes), sender ? 1 + i : 0));
+        }
+        const Traffic traffic;
+        for (int i = 0; i < kMessages && !sender; ++i) {
+            MPI_Probe(peer, i, comm, &status);
+        }
+        for (const auto& array : arrays) {
+            const auto tag = static_cast<int>(requests.size());
+            requests.push_back(sender ? start_send(*array, tag) : start_receive(*array, tag));
+        }
+        for (std::size_t i = 0; i < arrays.size(); ++i) {
+            EXPECT_EQ(wait(requests[i]), MPI_SUCCESS);
+            EXPECT_TRUE(arrays[i]->holds(message_of(arrays[i]->type, 1 + i)));
+        }
+        // The other launches follow the arrival of data, which nothing here times.
+        EXPECT_LE(traffic.on(sender ? "eager" : "direct").launches, 2U);
+    }
+}
+
+TEST_F(Routes, ANewAllocationAtAnOldAddressGivesFreshBytes) {
+    for (const int bytes : {3'000'000, 4'000'000, 3'000'000, kLarge, kLarge + 8000, kLarge}) {
+        const Type type = Type::strided(bytes, 200);
+        exchange({Kind::device, type}, {Kind::device, type}, best_route());
+    }
+}
+
+TEST_F(Routes, RanksOnDifferentGpus) {
+    NEEDS_TWO_GPUS();
+    const OnGpu mine(sender ? 1 : 0);
+    const Array array(Kind::device, Type::strided(kLarge), sender ? 1 : 0);
+    EXPECT_EQ(sender ? send(array) : receive(array), MPI_SUCCESS);
+    EXPECT_TRUE(array.holds(message_of(array.type, 1)));
+}
+
+TEST_F(Routes, DirectFallsBackToThePipeline) {
+    NEEDS_SIMULATED_DRIVER("to fail a call");
+    const End end{Kind::device, Type::strided(kLarge)};
+    for (const char* call : {"cuIpcGetMemHandle", "cuIpcOpenMemHandle"}) {
+        const Failing failing(call);
+        exchange(end, end, "pipeline");
+    }
+    const Failing first_launch("cuLaunchKernel", 0, !sender && best_route() == "direct" ? 1 : 0);
+    exchange(end, end, "pipeline");
+}
+
+TEST_F(Routes, AFailureOnOneSideIsAnErrorOnBoth) {
+    NEEDS_SIMULATED_DRIVER("to fail a call");
+    for (const bool at_sender : {true, false}) {
+        for (const int bytes : {kSmall, kManyChunks}) {
+            const Array array(sender == at_sender ? Kind::device : Kind::host,
+                              Type::strided(bytes, 200));
+            const Array managed(Kind::managed, array.type);
+            const Array& used = sender && !at_sender ? managed : array;
+            const Failing failing("cuLaunchKernel", bytes == kSmall ? 0 : 1,
+                                  sender == at_sender ? 1000 : 0);
+            const int error =
+                sender ? MPI_Ssend(used.data(), 1, used.type, peer, 0, comm) : receive(used);
+            EXPECT_NE(text_of(error).find("cuLaunchKernel"), std::string::npos) << text_of(error);
+        }
+    }
+    exchange({Kind::device, Type::strided(kLarge)}, {Kind::host, Type::strided(kLarge)},
+             "pipeline");
+}
+
+TEST_F(Routes, ABufferShorterThanItsTypeIsRefused) {
+    Reservation reservation(2 * kGranule);
+    reservation.map(0, kGranule, Kind::vmm);
+    std::uint8_t* last = reservation.data() + kGranule - kSmall;
+    const Array whole(Kind::device, {MPI_BYTE, kLarge}, 1);
+    if (sender) {
+        EXPECT_EQ(class_of(MPI_Send(last, kLarge, MPI_BYTE, peer, 0, comm)), MPI_ERR_BUFFER);
+        EXPECT_EQ(class_of(send(whole)), MPI_ERR_BUFFER);
+        EXPECT_EQ(MPI_Send(whole.data(), kSmall, MPI_BYTE, peer, 0, comm), MPI_SUCCESS);
+        return;
+    }
+    const int error = MPI_Recv(last, kLarge, MPI_BYTE, peer, 0, comm, &status);
+    EXPECT_EQ(class_of(error), MPI_ERR_BUFFER);
+    const std::string hole = (testing::Message() << static_cast<void*>(last + kSmall)).GetString();
+    EXPECT_NE(text_of(error).find(hole), std::string::npos) << text_of(error);
+    EXPECT_EQ(MPI_Recv(last, kLarge, MPI_BYTE, peer, 0, comm, &status), MPI_SUCCESS);
+}
+
+TEST(Support, CudaIsReported) {
+    EXPECT_EQ(MPIX_Query_cuda_support(), 1);
+    EXPECT_EQ(MPIX_Query_hip_support(), 0);
+}
+
+}  // namespace
+}  // namespace kit

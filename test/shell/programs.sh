@@ -1,0 +1,81 @@
+# shellcheck shell=bash disable=SC2154
+# Whole programs, as a user runs them. Sourced by test/run, which sets the variables.
+
+# prints PATTERN COMMAND...
+prints() {
+    local output
+    output=$("${@:2}" 2>&1) || return
+    printf '%s\n' "$output"
+    grep -qE -- "$1" <<<"$output"
+}
+
+mpichversion_names_the_device() {
+    prints 'Device:\s+ch4:ucxvmm' "$prefix/bin/mpichversion"
+}
+
+halo_matches_the_serial_run() {
+    local ranks
+    for ranks in 1 2 3; do
+        prints ' 0 of [0-9]+ cells differ' launch "$limit" $ranks "$programs/examples/halo" || return
+    done
+}
+
+stats_name_the_route() {
+    UCXVMM_STATS=1 prints 'rank=1 route=direct sent=120 sent_bytes=3932160 received=120 .* launches=[1-9]' \
+        launch "$limit" 2 "$programs/examples/halo" &&
+        UCXVMM_STATS=1 UCXVMM_SAME_NODE=off prints 'rank=1 route=pipeline sent=120 ' \
+            launch "$limit" 2 "$programs/examples/halo"
+}
+
+nothing_is_printed_unasked() {
+    [[ $(launch "$limit" 2 "$programs/examples/halo" 2>&1 | wc -l) == 1 ]]
+}
+
+each_rank_explains_a_fallback_once() {
+    [[ $(UCXVMM_LOG=info UCXVMM_SAME_NODE=off launch "$limit" 2 "$programs/examples/halo" 2>&1 |
+        grep -c 'ucxvmm: .*UCXVMM_SAME_NODE is off') == 2 ]]
+}
+
+a_bad_setting_stops_the_job() {
+    local output
+    ! output=$(UCXVMM_SAME_NODE=sometimes launch "$limit" 1 "$programs/test/host_only" 2>&1) &&
+        [[ $output == *'UCXVMM_SAME_NODE=sometimes is not understood; use on or off'* ]]
+}
+
+host_traffic_leaves_cuda_alone() {
+    prints 'sum=2 initialised=0 supported=1' launch "$limit" 2 "$programs/test/host_only"
+}
+
+no_support_is_claimed_without_a_gpu() {
+    CUDA_VISIBLE_DEVICES='' prints 'sum=2 .* supported=0' launch "$limit" 2 "$programs/test/host_only" &&
+        MPIR_CVAR_ENABLE_GPU=0 prints 'sum=2 .* supported=0' launch "$limit" 2 "$programs/test/host_only"
+}
+
+no_driver_is_no_error() {
+    mkdir -p "$scratch/no-driver"
+    : >"$scratch/no-driver/libcuda.so.1"
+    LD_LIBRARY_PATH=$scratch/no-driver:$LD_LIBRARY_PATH \
+        prints 'sum=2 initialised=0 supported=0' launch "$limit" 2 "$programs/test/host_only"
+}
+
+the_benchmarks_layouts_arrive() {
+    prints 'halo26: right' launch "$limit" 2 "$programs/bench/layouts" --check-only
+}
+
+the_benchmark_names_a_bad_argument() {
+    local output
+    ! output=$(launch "$limit" 2 "$programs/bench/layouts" face_w 2>&1) &&
+        [[ $output == *"'face_w' is not one of the layouts"* ]]
+}
+
+check mpichversion_names_the_device
+check halo_matches_the_serial_run
+check stats_name_the_route
+check nothing_is_printed_unasked
+check each_rank_explains_a_fallback_once
+check a_bad_setting_stops_the_job
+check host_traffic_leaves_cuda_alone
+check no_support_is_claimed_without_a_gpu
+check no_driver_is_no_error
+check the_benchmarks_layouts_arrive
+check the_benchmark_names_a_bad_argument

@@ -1,0 +1,89 @@
+# shellcheck shell=bash disable=SC2154
+# ucxvmm-graft, configure and quickstart. Sourced by test/run, which sets the variables.
+
+graft=$prefix/bin/ucxvmm-graft
+grafted=$root/build/mpich-source
+
+# refuses TEXT COMMAND...
+refuses() {
+    local output
+    ! output=$("${@:2}" 2>&1) && printf '%s\n' "$output" && [[ $output == *"$1"* ]]
+}
+
+snapshot() {
+    find "$1" -printf '%p %s %T@\n' | sort | cksum
+}
+
+# leaves_alone TREE COMMAND...
+leaves_alone() {
+    local before
+    before=$(snapshot "$1")
+    "${@:2}" && [[ $(snapshot "$1") == "$before" ]]
+}
+
+# The files by which ucxvmm-graft knows a release, with one of them edited.
+altered_tree() {
+    local tree="$scratch/a tree \$(false) $RANDOM"
+    mkdir "$tree"
+    (cd "$grafted" && cp --parents configure configure.ac maint/{version.m4,gen_subcfg_m4} \
+        src/include/mpiimpl.h src/mpid/ch4/netmod/{Makefile.mk,include/netmod.h,ucx/netmod_inline.h} "$tree")
+    sed -i "$2" "$tree/$1"
+    echo "$tree"
+}
+
+grafting_twice_changes_nothing() {
+    leaves_alone "$grafted" "$graft" "$grafted"
+}
+
+graft_refuses_what_is_not_mpich() {
+    mkdir "$scratch/empty"
+    leaves_alone "$scratch/empty" refuses 'is not an MPICH source tree' "$graft" "$scratch/empty" &&
+        refuses 'is not a directory' "$graft" "$scratch/absent" && refuses Usage "$graft"
+}
+
+graft_refuses_another_series() {
+    local tree
+    tree=$(altered_tree maint/version.m4 's/VERSION_m4\],\[[^]]*/VERSION_m4],[3.4.3/')
+    leaves_alone "$tree" refuses 'holds MPICH 3.4.3' "$graft" "$tree"
+}
+
+graft_refuses_a_tree_without_its_anchors() {
+    local tree
+    tree=$(altered_tree src/include/mpiimpl.h '/"mpl.h"/d')
+    leaves_alone "$tree" refuses 'differs from the release' "$graft" "$tree"
+}
+
+configure_in_scratch() {
+    (cd "$(mktemp -d -p "$scratch")" && "$@")
+}
+
+mpich_refuses_options_that_would_lose_the_hooks() {
+    refuses 'Drop --enable-static' configure_in_scratch "$grafted/configure" \
+        --with-device=ch4:ucxvmm --disable-fortran --enable-static
+}
+
+configure_names_what_is_missing() {
+    mkdir -p "$scratch/old/include/ucp/api"
+    printf '#define UCP_VERSION(a, b) (a * 100 + b)\n#define UCP_API_VERSION 112\n%s\n' \
+        'inline void ucp_get_version_string() {}' >"$scratch/old/include/ucp/api/ucp.h"
+    refuses 'UCX 1.13 or later was not found. Install the package libucx-dev' \
+        configure_in_scratch "$root/configure" --with-ucx="$scratch/old" &&
+        refuses 'nvcc was not found. Install the CUDA toolkit' \
+            configure_in_scratch "$root/configure" --with-cuda="$scratch/old"
+}
+
+quickstart_names_a_bad_argument() {
+    refuses "unknown argument 'tests'" "$root/quickstart" tests &&
+        refuses 'needs a file' "$root/quickstart" --mpich-tarball="$scratch/absent" &&
+        refuses 'has no include/ucp/api/ucp.h' "$root/quickstart" --with-ucx "$scratch"
+}
+
+for name in grafting_twice_changes_nothing graft_refuses_{what_is_not_mpich,another_series} \
+    graft_refuses_a_tree_without_its_anchors mpich_refuses_options_that_would_lose_the_hooks \
+    configure_names_what_is_missing quickstart_names_a_bad_argument; do
+    if [[ -x $graft && -d $grafted ]]; then
+        check "$name"
+    else
+        echo "SKIP $name: needs the source tree in which quickstart ran"
+    fi
+done

@@ -1,0 +1,201 @@
+#include "test/sim/device.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string_view>
+
+#include "test/sim/address_space.hpp"
+#include "test/sim/calls.hpp"
+
+using sim::call;
+using sim::require;
+
+namespace {
+
+const std::vector<int>& visible_devices() {
+    static const auto* const devices = [] {
+        const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
+        auto* found = new std::vector<int>;
+        for (const char letter : std::string_view(list != nullptr ? list : "0,1")) {
+            if (letter == '0' || letter == '1') {
+                found->push_back(letter - '0');
+            } else if (letter != ',') {
+                break;
+            }
+        }
+        return found;
+    }();
+    return *devices;
+}
+
+CUctx_st& primary(CUdevice device) {
+    require(device >= 0 && device < sim::device_count(), CUDA_ERROR_INVALID_DEVICE);
+    return sim::forever<std::array<CUctx_st, 2>>().at(static_cast<std::size_t>(device));
+}
+
+// Plain data, so that it stays usable while the thread exits.
+struct Stack {
+    std::array<CUcontext, 16> contexts;
+    std::size_t size;
+
+    [[nodiscard]] CUcontext top() const { return size > 0 ? contexts.at(size - 1) : nullptr; }
+};
+
+Stack& stack() {
+    thread_local Stack instance{};
+    return instance;
+}
+
+void end(CUctx_st& context) {
+    context.drain();
+    sim::address_space().remove_all_of(&context);
+    const std::lock_guard lock(context.mutex);
+    context.streams.clear();
+    context.active = false;
+    context.fault = CUDA_SUCCESS;
+}
+
+}  // namespace
+
+int sim::device_count() {
+    return static_cast<int>(visible_devices().size());
+}
+
+int sim::physical_device(int ordinal) {
+    require(ordinal >= 0 && ordinal < device_count(), CUDA_ERROR_INVALID_DEVICE);
+    return visible_devices().at(static_cast<std::size_t>(ordinal));
+}
+
+bool sim::can_reach(int ordinal, int physical) {
+    const char* access = std::getenv("CUDA_SIM_PEER_ACCESS");
+    return physical_device(ordinal) == physical || access == nullptr ||
+           std::strcmp(access, "0") != 0;
+}
+
+CUcontext sim::current_context() {
+    CUcontext context = stack().top();
+    require(context != nullptr, CUDA_ERROR_INVALID_CONTEXT);
+    require(context->active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    require(context->fault == CUDA_SUCCESS, context->fault);
+    return context;
+}
+
+CUresult cuInit(unsigned /*flags*/) {
+    return call(__func__, [] {
+        require(sim::device_count() > 0, CUDA_ERROR_NO_DEVICE);
+        sim::mark_initialised();
+    });
+}
+
+CUresult cuDriverGetVersion(int* driverVersion) {
+    *driverVersion = CUDA_VERSION;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+    return call(__func__, [&] { *count = sim::device_count(); });
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+    return call(__func__, [&] {
+        primary(ordinal);
+        *device = ordinal;
+    });
+}
+
+CUresult cuDeviceGetName(char* name, int len, CUdevice dev) {
+    return call(__func__, [&] {
+        (void)std::snprintf(name, static_cast<std::size_t>(len), "simulated GPU %d",
+                            sim::physical_device(dev));
+    });
+}
+
+CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, CUdevice dev) {
+    return call(__func__, [&] {
+        primary(dev);
+        if (attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) {
+            *pi = 2;
+        } else {
+            require(attrib == CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
+            *pi = 1;
+        }
+    });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
+    return call(__func__, [&] {
+        CUctx_st& context = primary(dev);
+        const std::lock_guard lock(context.mutex);
+        ++context.retained;
+        if (!context.active) {
+            context.device = dev;
+            context.streams.push_back(std::make_shared<CUstream_st>(&context));
+            context.active = true;
+        }
+        *pctx = &context;
+    });
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
+    return call(__func__, [&] {
+        CUctx_st& context = primary(dev);
+        std::unique_lock lock(context.mutex);
+        require(context.retained > 0, CUDA_ERROR_INVALID_CONTEXT);
+        if (--context.retained == 0) {
+            lock.unlock();
+            end(context);
+        }
+    });
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice dev) {
+    return call(__func__, [&] { end(primary(dev)); });
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned* flags, int* active) {
+    return call(__func__, [&] {
+        *flags = 0;
+        *active = primary(dev).active ? 1 : 0;
+    });
+}
+
+CUresult cuCtxPushCurrent(CUcontext ctx) {
+    return call(__func__, [&] {
+        require(ctx != nullptr && stack().size < stack().contexts.size());
+        stack().contexts.at(stack().size++) = ctx;
+    });
+}
+
+CUresult cuCtxPopCurrent(CUcontext* pctx) {
+    return call(__func__, [&] {
+        require(stack().size > 0, CUDA_ERROR_INVALID_CONTEXT);
+        *pctx = stack().contexts.at(--stack().size);
+    });
+}
+
+CUresult cuCtxSetCurrent(CUcontext ctx) {
+    return call(__func__, [&] {
+        stack().size -= std::min<std::size_t>(stack().size, 1);
+        if (ctx != nullptr) {
+            stack().contexts.at(stack().size++) = ctx;
+        }
+    });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* pctx) {
+    return call(__func__, [&] { *pctx = stack().top(); });
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+    return call(__func__, [&] { *device = sim::current_context()->device; });
+}
+
+CUresult cuCtxSynchronize() {
+    return call(__func__, [] {
+        sim::current_context()->drain();
+        sim::current_context();
+    });
+}

@@ -1,0 +1,64 @@
+// Devices, contexts and streams.
+#pragma once
+
+#include <cuda.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+// Runs its work on a thread, a little late, so that whoever does not wait for it sees old bytes.
+struct CUstream_st {
+    explicit CUstream_st(CUcontext owner) : context(owner) {}
+    CUstream_st(const CUstream_st&) = delete;
+    CUstream_st& operator=(const CUstream_st&) = delete;
+    ~CUstream_st();
+
+    void enqueue(std::function<void()> work);
+    bool idle();
+    void drain();
+
+    CUcontext context;
+
+  private:
+    void run();
+
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    std::deque<std::function<void()>> queue_;
+    bool stopping_ = false;
+    std::thread thread_;
+};
+
+struct CUctx_st {
+    int device = 0;
+    std::atomic<bool> active;
+    std::atomic<CUresult> fault;  // of a kernel; it stays until the context is reset
+
+    std::mutex mutex;
+    int retained = 0;
+    std::vector<std::shared_ptr<CUstream_st>> streams;  // the default stream is the first
+
+    // Null stands for the default stream.
+    std::shared_ptr<CUstream_st> stream(CUstream handle);
+    void drain();
+};
+
+namespace sim {
+
+// Two, less those that CUDA_VISIBLE_DEVICES hides.
+int device_count();
+// A number that every process gives the same device.
+int physical_device(int ordinal);
+// CUDA_SIM_PEER_ACCESS=0 keeps the devices apart.
+bool can_reach(int ordinal, int physical);
+
+// Throws unless the thread has a working context.
+CUcontext current_context();
+
+}  // namespace sim

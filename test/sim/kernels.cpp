@@ -1,0 +1,134 @@
+// Launches. A fat binary means nothing here: each kernel is found by name, and its own source,
+// compiled for the host, runs one thread after another.
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <functional>
+#include <string_view>
+
+#include "bench/plain_copy.hpp"
+#include "copy/kernel_body.hpp"
+#include "examples/halo_stencil.hpp"
+#include "test/sim/address_space.hpp"
+#include "test/sim/calls.hpp"
+#include "test/sim/device.hpp"
+
+using sim::call;
+using sim::KernelMemory;
+using sim::require;
+
+namespace {
+
+struct Grid {
+    unsigned blocks;
+    unsigned threads;
+
+    // Blocks run last to first, so that nothing comes to depend on their order.
+    template <class Thread>
+    void run(Thread thread) const {
+        for (unsigned block = blocks; block-- > 0;) {
+            for (unsigned i = 0; i < threads; ++i) {
+                thread(block, i);
+            }
+        }
+    }
+};
+
+using Work = std::function<void(const KernelMemory&)>;
+
+template <class T>
+T parameter(void** parameters, int index) {
+    T value;
+    std::memcpy(&value, parameters[index], sizeof(T));
+    return value;
+}
+
+template <int Capacity>
+Work copy_batch(Grid grid, void** parameters) {
+    using namespace ucxvmm::copy;
+    require(grid.threads == kThreads);
+    return [grid, batch = parameter<Batch<Capacity>>(parameters, 0)](const KernelMemory& memory) {
+        grid.run([&](unsigned block, unsigned thread) { run_batch(memory, batch, block, thread); });
+        std::atomic_ref(memory.word<std::uint64_t>(batch.signal.flag)) = batch.signal.serial;
+    };
+}
+
+Work halo_step(Grid grid, void** parameters) {
+    return [grid, from = parameter<CUdeviceptr>(parameters, 0),
+            to = parameter<CUdeviceptr>(parameters, 1),
+            box = parameter<Box>(parameters, 2)](const KernelMemory& memory) {
+        const std::size_t bytes = static_cast<std::size_t>(box.padded_cells()) * sizeof(double);
+        const auto* before = reinterpret_cast<const double*>(memory.at(from, bytes));
+        auto* after = reinterpret_cast<double*>(memory.at(to, bytes));
+        grid.run([&](unsigned block, unsigned thread) {
+            relax(before, after, box, static_cast<int>(block * grid.threads + thread));
+        });
+    };
+}
+
+Work plain_copy(Grid grid, void** parameters) {
+    return [grid, copy = parameter<bench::PlainCopy>(parameters, 0)](const KernelMemory& memory) {
+        grid.run([&](unsigned block, unsigned thread) {
+            bench::copy_word(memory, copy, block * grid.threads + thread);
+        });
+    };
+}
+
+// Spins until the host sets a word of pinned memory.
+Work wait_for_flag(Grid /*grid*/, void** parameters) {
+    return [flag = parameter<std::int64_t>(parameters, 0)](const KernelMemory& memory) {
+        while (std::atomic_ref(memory.word<std::uint32_t>(flag)) == 0) {
+            std::this_thread::sleep_for(std::chrono::microseconds(100));
+        }
+    };
+}
+
+}  // namespace
+
+struct CUfunc_st {
+    std::string_view name;
+    Work (*bind)(Grid grid, void** parameters);
+};
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+    return call(__func__, [&] {
+        constexpr std::uint32_t kFatBinaryMagic = 0xba55ed50;
+        require(std::memcmp(image, &kFatBinaryMagic, 4) == 0, CUDA_ERROR_INVALID_IMAGE);
+        sim::current_context()->drain();
+        *module = reinterpret_cast<CUmodule>(sim::current_context());
+    });
+}
+
+CUresult cuModuleUnload(CUmodule hmod) {
+    return call(__func__,
+                [&] { require(hmod == reinterpret_cast<CUmodule>(sim::current_context())); });
+}
+
+CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule /*module*/, const char* name) {
+    static std::array<CUfunc_st, 5> kernels = {
+        {{"ucxvmm_copy_one", copy_batch<1>},
+         {"ucxvmm_copy_many", copy_batch<ucxvmm::copy::kBatchJobs>},
+         {"halo_step", halo_step},
+         {"plain_copy", plain_copy},
+         {"wait_for_flag", wait_for_flag}}};
+    return call(__func__, [&] {
+        *hfunc = std::find_if(kernels.begin(), kernels.end(),
+                              [&](const CUfunc_st& kernel) { return kernel.name == name; });
+        require(*hfunc != kernels.end(), CUDA_ERROR_NOT_FOUND);
+    });
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
+                        unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
+                        unsigned /*shared_bytes*/, CUstream hStream, void** kernelParams,
+                        void** /*extra*/) {
+    return call(__func__, [&] {
+        require(gridDimX > 0 && blockDimX > 0 && gridDimY * gridDimZ * blockDimY * blockDimZ == 1);
+        CUcontext context = sim::current_context();
+        context->stream(hStream)->enqueue(
+            [context, work = f->bind({gridDimX, blockDimX}, kernelParams)] {
+                work(KernelMemory(context));
+            });
+    });
+}

@@ -1,0 +1,169 @@
+// Allocation, copies and IPC handles.
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <initializer_list>
+#include <vector>
+
+#include "test/sim/address_space.hpp"
+#include "test/sim/calls.hpp"
+#include "test/sim/device.hpp"
+
+using sim::address_space;
+using sim::call;
+using sim::Kind;
+using sim::Physical;
+using sim::require;
+
+namespace {
+
+CUdeviceptr allocate(Kind kind, std::size_t size) {
+    require(size > 0);
+    CUcontext context = sim::current_context();
+    return address_space().add(
+        {{0, size},
+         kind,
+         kind == Kind::pool ? nullptr : context,
+         context->device,
+         Physical::create(size, sim::physical_device(context->device), kind == Kind::device)});
+}
+
+sim::Region region_of(std::uintptr_t address, std::initializer_list<Kind> kinds) {
+    const auto region = address_space().region_at(address);
+    require(region && std::find(kinds.begin(), kinds.end(), region->kind) != kinds.end());
+    return *region;
+}
+
+// A reset meanwhile may have given the address to something else.
+void wait_until_idle(std::uintptr_t address, std::initializer_list<Kind> kinds) {
+    const std::uint64_t id = region_of(address, kinds).id;
+    sim::current_context()->drain();
+    require(region_of(address, kinds).id == id);
+}
+
+void free_when_idle(std::uintptr_t address, std::initializer_list<Kind> kinds) {
+    wait_until_idle(address, kinds);
+    address_space().remove(address);
+}
+
+// The longest run from the address on, which is ordinary host memory if CUDA does not know it.
+std::byte* run_at(std::uintptr_t address, std::size_t& size) {
+    const auto region = address_space().region_at(address);
+    if (!region) {
+        require(!address_space().reservation_at(address));
+        return reinterpret_cast<std::byte*>(address);
+    }
+    size = std::min(size, region->span.base + region->span.size - address);
+    return address_space().bytes_of(*region, address);
+}
+
+void copy(std::uintptr_t to, std::uintptr_t from, std::size_t bytes) {
+    for (std::size_t done = 0, size = bytes; done < bytes; done += size, size = bytes - done) {
+        std::byte* target = run_at(to + done, size);
+        const std::byte* source = run_at(from + done, size);
+        std::memcpy(target, source, size);
+    }
+}
+
+}  // namespace
+
+CUresult cuMemAlloc(CUdeviceptr* dptr, size_t bytesize) {
+    return call(__func__, [&] { *dptr = allocate(Kind::device, bytesize); });
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr* dptr, size_t bytesize, unsigned /*flags*/) {
+    return call(__func__, [&] { *dptr = allocate(Kind::managed, bytesize); });
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr* dptr, size_t bytesize, CUstream /*stream*/) {
+    return call(__func__, [&] { *dptr = allocate(Kind::pool, bytesize); });
+}
+
+CUresult cuMemHostAlloc(void** pp, size_t bytesize, unsigned /*flags*/) {
+    return call(__func__, [&] { *pp = reinterpret_cast<void*>(allocate(Kind::pinned, bytesize)); });
+}
+
+CUresult cuMemFree(CUdeviceptr dptr) {
+    return call(__func__, [&] { free_when_idle(dptr, {Kind::device, Kind::managed, Kind::pool}); });
+}
+
+CUresult cuMemFreeHost(void* p) {
+    return call(__func__,
+                [&] { free_when_idle(reinterpret_cast<std::uintptr_t>(p), {Kind::pinned}); });
+}
+
+CUresult cuMemHostRegister(void* p, size_t bytesize, unsigned /*flags*/) {
+    return call(__func__, [&] {
+        CUcontext context = sim::current_context();
+        address_space().add({{reinterpret_cast<std::uintptr_t>(p), bytesize},
+                             Kind::registered,
+                             context,
+                             context->device});
+    });
+}
+
+CUresult cuMemHostUnregister(void* p) {
+    return call(__func__,
+                [&] { free_when_idle(reinterpret_cast<std::uintptr_t>(p), {Kind::registered}); });
+}
+
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+    return call(__func__, [&] {
+        sim::current_context();
+        *total = sim::kDeviceBytes;
+        *free = sim::kDeviceBytes - Physical::bytes_in_use();
+    });
+}
+
+CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount) {
+    return call(__func__, [&] {
+        sim::current_context()->stream(nullptr)->drain();
+        copy(dst, src, ByteCount);
+    });
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void* srcHost, size_t ByteCount,
+                           CUstream hStream) {
+    return call(__func__, [&] {
+        const auto* source = static_cast<const std::byte*>(srcHost);
+        sim::current_context()->stream(hStream)->enqueue(
+            [dstDevice, staged = std::vector(source, source + ByteCount)] {
+                copy(dstDevice, reinterpret_cast<std::uintptr_t>(staged.data()), staged.size());
+            });
+    });
+}
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle* pHandle, CUdeviceptr dptr) {
+    return call(__func__, [&] {
+        static_assert(sizeof(Physical::Token) <= sizeof(*pHandle));
+        sim::current_context();
+        const Physical::Token token = region_of(dptr, {Kind::device}).memory->token();
+        *pHandle = {};
+        std::memcpy(pHandle, &token, sizeof(token));
+    });
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr* pdptr, CUipcMemHandle handle, unsigned /*flags*/) {
+    return call(__func__, [&] {
+        CUcontext context = sim::current_context();
+        Physical::Token token{};
+        std::memcpy(&token, &handle, sizeof(token));
+        require(token.process != getpid(), CUDA_ERROR_INVALID_CONTEXT);
+        require(sim::can_reach(context->device, token.device), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+        const auto open = address_space().reopen(token, context);
+        *pdptr = open ? *open
+                      : address_space().add({{0, token.size},
+                                             Kind::imported,
+                                             context,
+                                             context->device,
+                                             Physical::open(token)});
+    });
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr dptr) {
+    return call(__func__, [&] {
+        wait_until_idle(dptr, {Kind::imported});
+        address_space().close(dptr);
+    });
+}

@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "test/sim/calls.hpp"
+#include "test/sim/device.hpp"
+
+using sim::call;
+using sim::require;
+
+CUstream_st::~CUstream_st() {
+    {
+        const std::lock_guard lock(mutex_);
+        stopping_ = true;
+    }
+    changed_.notify_all();
+    if (thread_.joinable()) {
+        thread_.join();
+    }
+}
+
+void CUstream_st::enqueue(std::function<void()> work) {
+    const std::lock_guard lock(mutex_);
+    if (!thread_.joinable()) {
+        thread_ = std::thread([this] { run(); });
+    }
+    queue_.push_back(std::move(work));
+    changed_.notify_all();
+}
+
+bool CUstream_st::idle() {
+    const std::lock_guard lock(mutex_);
+    return queue_.empty();
+}
+
+void CUstream_st::drain() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return queue_.empty(); });
+}
+
+void CUstream_st::run() {
+    std::unique_lock lock(mutex_);
+    for (;;) {
+        changed_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
+        if (queue_.empty()) {
+            return;
+        }
+        const std::function<void()> work = std::move(queue_.front());
+        lock.unlock();
+        std::this_thread::sleep_for(std::chrono::microseconds(30));
+        try {
+            if (context->fault == CUDA_SUCCESS) {
+                work();
+            }
+        } catch (const sim::Failure& failure) {
+            context->fault = failure.result;
+        }
+        lock.lock();
+        queue_.pop_front();
+        changed_.notify_all();
+    }
+}
+
+std::shared_ptr<CUstream_st> CUctx_st::stream(CUstream handle) {
+    const std::lock_guard lock(mutex);
+    const auto found = std::find_if(streams.begin(), streams.end(), [&](const auto& one) {
+        return handle == nullptr || one.get() == handle;
+    });
+    require(found != streams.end(), CUDA_ERROR_INVALID_HANDLE);
+    return *found;
+}
+
+void CUctx_st::drain() {
+    std::unique_lock lock(mutex);
+    const auto all = streams;
+    lock.unlock();
+    for (const auto& one : all) {
+        one->drain();
+    }
+}
+
+CUresult cuCtxGetStreamPriorityRange(int* leastPriority, int* greatestPriority) {
+    return call(__func__, [&] {
+        sim::current_context();
+        *leastPriority = 0;
+        *greatestPriority = -5;
+    });
+}
+
+// Only streams that ignore the default stream are modelled.
+CUresult cuStreamCreateWithPriority(CUstream* phStream, unsigned flags, int /*priority*/) {
+    return call(__func__, [&] {
+        require(flags == CU_STREAM_NON_BLOCKING);
+        CUcontext context = sim::current_context();
+        const std::lock_guard lock(context->mutex);
+        *phStream = context->streams.emplace_back(std::make_shared<CUstream_st>(context)).get();
+    });
+}
+
+CUresult cuStreamDestroy(CUstream hStream) {
+    return call(__func__, [&] {
+        require(hStream != nullptr, CUDA_ERROR_INVALID_HANDLE);
+        CUcontext context = sim::current_context();
+        const auto stream = context->stream(hStream);
+        const std::lock_guard lock(context->mutex);
+        std::erase(context->streams, stream);
+    });
+}
+
+CUresult cuStreamQuery(CUstream hStream) {
+    return call(__func__, [&] {
+        const bool idle = sim::current_context()->stream(hStream)->idle();
+        sim::current_context();
+        require(idle, CUDA_ERROR_NOT_READY);
+    });
+}
+
+CUresult cuStreamSynchronize(CUstream hStream) {
+    return call(__func__, [&] {
+        sim::current_context()->stream(hStream)->drain();
+        sim::current_context();
+    });
+}

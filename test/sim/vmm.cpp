@@ -1,0 +1,120 @@
+// Virtual memory management: handles, reservations, and the mappings between them.
+#include "test/sim/address_space.hpp"
+#include "test/sim/calls.hpp"
+#include "test/sim/device.hpp"
+
+using sim::address_space;
+using sim::call;
+using sim::Physical;
+using sim::require;
+
+namespace {
+
+struct Handle {
+    std::shared_ptr<Physical> memory;
+    int device;
+};
+
+Handle* handle_of(CUmemGenericAllocationHandle handle) {
+    require(handle != 0);
+    return reinterpret_cast<Handle*>(handle);
+}
+
+sim::Region mapping_at(CUdeviceptr address) {
+    const auto region = address_space().region_at(address);
+    require(region && region->kind == sim::Kind::vmm);
+    return *region;
+}
+
+// The range must be whole mappings.
+template <class Visit>
+void for_each_mapping(CUdeviceptr first, std::size_t size, Visit visit) {
+    for (CUdeviceptr at = first; at < first + size;) {
+        const sim::Region region = mapping_at(at);
+        require(region.span.base == at && at + region.span.size <= first + size);
+        visit(region);
+        at += region.span.size;
+    }
+}
+
+}  // namespace
+
+CUresult cuMemGetAllocationGranularity(size_t* granularity, const CUmemAllocationProp* /*prop*/,
+                                       CUmemAllocationGranularity_flags /*option*/) {
+    return call(__func__, [&] { *granularity = sim::kGranule; });
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
+                     const CUmemAllocationProp* prop, unsigned long long /*flags*/) {
+    return call(__func__, [&] {
+        require(size > 0 && size % sim::kGranule == 0);
+        const bool on_device = prop->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+        auto memory = Physical::create(
+            size, on_device ? sim::physical_device(prop->location.id) : -1,
+            prop->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+        *handle = reinterpret_cast<std::uintptr_t>(
+            new Handle{std::move(memory), on_device ? prop->location.id : 0});
+    });
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+    return call(__func__, [&] { delete handle_of(handle); });
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr* ptr, size_t size, size_t /*alignment*/,
+                             CUdeviceptr /*addr*/, unsigned long long /*flags*/) {
+    return call(__func__, [&] {
+        require(size > 0 && size % sim::kGranule == 0);
+        *ptr = address_space().reserve(size, sim::kGranule);
+    });
+}
+
+CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size) {
+    return call(__func__, [&] {
+        const auto reservation = address_space().reservation_at(ptr);
+        require(reservation && reservation->size == size);
+        for (CUdeviceptr at = ptr; at < ptr + size; at += sim::kGranule) {
+            require(!address_space().region_at(at));
+        }
+        address_space().unreserve(ptr);
+    });
+}
+
+CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long /*flags*/) {
+    return call(__func__, [&] {
+        const Handle& mapped = *handle_of(handle);
+        const auto reservation = address_space().reservation_at(ptr);
+        require(reservation && reservation->holds(ptr, size) && ptr % sim::kGranule == 0);
+        require(offset == 0 && size == mapped.memory->token().size, CUDA_ERROR_NOT_SUPPORTED);
+        address_space().add({{ptr, size}, sim::Kind::vmm, nullptr, mapped.device, mapped.memory});
+    });
+}
+
+CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
+    return call(__func__, [&] {
+        for_each_mapping(
+            ptr, size, [](const sim::Region& region) { address_space().remove(region.span.base); });
+    });
+}
+
+CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc* desc, size_t count) {
+    return call(__func__, [&] {
+        require(count == 1 && desc->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+                desc->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+        for_each_mapping(ptr, size, [&](const sim::Region& region) {
+            const int home = region.memory->token().device;
+            require(home < 0 || sim::can_reach(desc->location.id, home), CUDA_ERROR_INVALID_DEVICE);
+            address_space().allow(region.span.base, desc->location.id);
+        });
+    });
+}
+
+CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location, CUdeviceptr ptr) {
+    return call(__func__, [&] {
+        const bool allowed =
+            location->type == CU_MEM_LOCATION_TYPE_DEVICE &&
+            (mapping_at(ptr).reachable_from >> static_cast<unsigned>(location->id) & 1U) != 0;
+        *flags = allowed ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    });
+}

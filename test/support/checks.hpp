@@ -1,0 +1,71 @@
+#pragma once
+
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <string>
+
+#include "test/sim/control.hpp"
+#include "test/support/gpu.hpp"
+
+#define NEEDS_SIMULATED_DRIVER(why)                              \
+    if (!kit::simulated()) {                                     \
+        GTEST_SKIP() << "needs the simulated driver, " << (why); \
+    }
+
+#define NEEDS_TWO_GPUS()                  \
+    if (kit::gpu_count() < 2) {           \
+        GTEST_SKIP() << "needs two GPUs"; \
+    }
+
+namespace kit {
+
+inline testing::AssertionResult same_bytes(const Bytes& actual, const Bytes& expected) {
+    if (actual == expected) {
+        return testing::AssertionSuccess();
+    }
+    const auto [ours, theirs] =
+        std::mismatch(actual.begin(), actual.end(), expected.begin(), expected.end());
+    return testing::AssertionFailure() << actual.size() << " bytes against " << expected.size()
+                                       << " expected first differ at " << ours - actual.begin();
+}
+
+// Makes the simulated driver fail a call while it lives.
+class Failing {
+  public:
+    explicit Failing(const char* call, int skip = 0, int count = 1 << 30) : call_(call) {
+        fail()(call, skip, count);
+    }
+    Failing(const Failing&) = delete;
+    Failing& operator=(const Failing&) = delete;
+    ~Failing() { fail()(call_, 0, 0); }
+
+  private:
+    static decltype(&cuSimFail) fail() {
+        return reinterpret_cast<decltype(&cuSimFail)>(dlsym(RTLD_DEFAULT, "cuSimFail"));
+    }
+
+    const char* call_;
+};
+
+inline long driver_calls(const char* call) {
+    return reinterpret_cast<decltype(&cuSimCalls)>(dlsym(RTLD_DEFAULT, "cuSimCalls"))(call);
+}
+
+// Makes another device current for a scope.
+class OnGpu {
+  public:
+    explicit OnGpu(int device) {
+        check(cuCtxGetCurrent(&before_));
+        use_gpu(device);
+    }
+    OnGpu(const OnGpu&) = delete;
+    OnGpu& operator=(const OnGpu&) = delete;
+    ~OnGpu() { cuCtxSetCurrent(before_); }
+
+  private:
+    CUcontext before_ = nullptr;
+};
+
+}  // namespace kit

@@ -1,0 +1,149 @@
+// What the library relies on in a driver. It runs on the real one and on the simulated one, so
+// that the simulation cannot drift.
+#include <atomic>
+#include <chrono>
+#include <future>
+#include <thread>
+
+#include "cuda/host_pages.hpp"
+#include "layout/host_copy.hpp"
+#include "memory/mapping.hpp"
+#include "test/support/checks.hpp"
+#include "test/support/spinner.hpp"
+
+namespace ucxvmm::memory {
+namespace {
+
+using kit::kGranule;
+using kit::Memory;
+using layout::address_of;
+
+CUcontext current_context() {
+    CUcontext context = nullptr;
+    kit::check(cuCtxGetCurrent(&context));
+    return context;
+}
+
+// From a thread that has no context.
+Mapping ask(const void* pointer) {
+    return std::async(std::launch::async, mapping_at, address_of(pointer)).get();
+}
+
+Range range_of(const void* first, std::size_t size) {
+    return {address_of(first), address_of(first) + static_cast<std::int64_t>(size)};
+}
+
+struct Expectation {
+    kit::Kind made;
+    Kind seen;
+    bool has_context;
+    bool cpu_can_read;
+};
+
+TEST(DriverContract, TellsEachKindOfMemoryApart) {
+    for (const auto [made, seen, has_context, readable] : {
+             Expectation{kit::Kind::host, Kind::host, false, true},
+             Expectation{kit::Kind::pinned, Kind::pinned, true, true},
+             Expectation{kit::Kind::device, Kind::device, true, false},
+             Expectation{kit::Kind::pool, Kind::pool, false, false},
+             Expectation{kit::Kind::vmm, Kind::vmm_device, false, false},
+             Expectation{kit::Kind::vmm_private, Kind::vmm_device, false, false},
+             Expectation{kit::Kind::vmm_host, Kind::vmm_host, false, false},
+         }) {
+        SCOPED_TRACE(made);
+        const Memory memory(made, 1000);
+        const Mapping mapping = ask(memory.data() + 999);
+        EXPECT_EQ(name_of(mapping.kind), name_of(seen));
+        EXPECT_EQ(mapping.context, has_context ? current_context() : nullptr);
+        EXPECT_EQ(mapping.shareable, seen == Kind::device);
+        EXPECT_EQ(cpu_can_read(address_of(memory.data())), readable);
+        EXPECT_EQ(mapping.device, seen == Kind::host ? -1 : 0);
+    }
+    const Memory managed(kit::Kind::managed, 1000);
+    EXPECT_EQ(ask(managed.data()).kind, Kind::managed);
+    EXPECT_EQ(ask(managed.data()).context, current_context());
+}
+
+TEST(DriverContract, GivesTheExactBoundsOfAnAllocation) {
+    for (const auto kind :
+         {kit::Kind::device, kit::Kind::pool, kit::Kind::managed, kit::Kind::pinned}) {
+        for (const std::size_t size : {std::size_t{1000}, 20 * kGranule + 8}) {
+            const Memory memory(kind, size);
+            EXPECT_EQ(ask(memory.data() + size - 1).addresses, range_of(memory.data(), size))
+                << kind;
+            EXPECT_FALSE(ask(memory.data() + size).on_gpu()) << kind;
+        }
+    }
+}
+
+TEST(DriverContract, DescribesEachHandleOfAReservationAndItsHoles) {
+    kit::Reservation reservation(4 * kGranule);
+    reservation.map(0, kGranule, kit::Kind::vmm);
+    reservation.map(kGranule, 2 * kGranule, kit::Kind::vmm);
+    const Mapping first = ask(reservation.data() + kGranule - 1);
+    const Mapping second = ask(reservation.data() + 2 * kGranule);
+    EXPECT_EQ(first.addresses, range_of(reservation.data(), kGranule));
+    EXPECT_EQ(second.addresses, range_of(reservation.data() + kGranule, 2 * kGranule));
+    EXPECT_EQ(second.allocation, range_of(reservation.data(), 4 * kGranule));
+    EXPECT_NE(first.id, second.id);
+    EXPECT_EQ(ask(reservation.data() + 3 * kGranule).kind, Kind::hole);
+
+    reservation.unmap(0);
+    reservation.map(0, kGranule, kit::Kind::vmm);
+    EXPECT_NE(ask(reservation.data()).id, first.id);
+    EXPECT_EQ(ask(reservation.data() + kGranule).id, second.id);
+}
+
+TEST(DriverContract, ReusesAddressesButNotBufferIds) {
+    const Mapping before = ask(Memory(kit::Kind::device, 8 * kGranule).data());
+    const Memory again(kit::Kind::device, 8 * kGranule);
+    EXPECT_EQ(address_of(again.data()), before.addresses.begin);
+    EXPECT_NE(ask(again.data()).id, before.id);
+}
+
+TEST(DriverContract, DeviceMemoryHasItsTwoMebibytesToItself) {
+    const Memory small(kit::Kind::device, 512);
+    const std::int64_t granule = address_of(small.data()) & -static_cast<std::int64_t>(kGranule);
+    for (std::size_t offset = 0; offset < kGranule; offset += 4096) {
+        ASSERT_FALSE(cpu_can_read(granule + static_cast<std::int64_t>(offset))) << offset;
+    }
+}
+
+TEST(DriverContract, RegisteredPagesNameTheirContext) {
+    cuda::HostPages pages(1 << 16);
+    EXPECT_EQ(pages.pinned_by(), nullptr);
+    pages.pin();
+    EXPECT_EQ(pages.pinned_by(), current_context());
+    EXPECT_EQ(ask(pages.data()).kind, Kind::pinned);
+}
+
+TEST(DriverContract, OnlyPlainDeviceMemoryHasAnIpcHandle) {
+    for (const auto kind :
+         {kit::Kind::device, kit::Kind::pool, kit::Kind::managed, kit::Kind::vmm}) {
+        const Memory memory(kind, kGranule);
+        CUipcMemHandle handle{};
+        EXPECT_EQ(cuIpcGetMemHandle(&handle, reinterpret_cast<CUdeviceptr>(memory.data())) ==
+                      CUDA_SUCCESS,
+                  kind == kit::Kind::device)
+            << kind;
+    }
+}
+
+TEST(DriverContract, FreeingWaitsForARunningKernelButAllocatingDoesNot) {
+    std::future<CUresult> freed;
+    {
+        const kit::Spinner spinner;
+        EXPECT_EQ(cuStreamQuery(nullptr), CUDA_ERROR_NOT_READY);
+        CUdeviceptr address = 0;
+        ASSERT_EQ(cuMemAlloc(&address, 4 * kGranule), CUDA_SUCCESS);
+        freed = std::async(std::launch::async, [address, context = current_context()] {
+            cuCtxSetCurrent(context);
+            return cuMemFree(address);
+        });
+        EXPECT_EQ(freed.wait_for(std::chrono::milliseconds(200)), std::future_status::timeout);
+    }
+    EXPECT_EQ(freed.get(), CUDA_SUCCESS);
+}
+
+}  // namespace
+}  // namespace ucxvmm::memory

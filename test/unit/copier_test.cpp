@@ -1,0 +1,198 @@
+// The kernels, against offsets worked out without them.
+#include "copy/copier.hpp"
+
+#include "layout/host_copy.hpp"
+#include "test/support/checks.hpp"
+#include "test/unit/random_layout.hpp"
+
+namespace ucxvmm::copy {
+namespace {
+
+using kit::Kind;
+using layout::address_of;
+using layout::bytes_at;
+using layout::Layout;
+using layout::repeat;
+using layout::Sample;
+
+// Exactly as large as the layout, so that a sanitizer sees any access beyond it.
+struct Placed {
+    Placed(Kind kind, const Layout& layout, std::int64_t lead, std::uint64_t seed)
+        : shift(lead - layout.span().begin),
+          memory(kind, static_cast<std::size_t>(lead + layout.span().size())),
+          mirror(kit::pattern(memory.size(), seed)),
+          buffer(memory::survey(layout.shifted(address_of(memory.data()) + shift),
+                                {0, layout.size()})) {
+        memory.write(mirror);
+    }
+
+    std::uint8_t& at(std::int64_t offset) {
+        return mirror.at(static_cast<std::size_t>(offset + shift));
+    }
+
+    std::int64_t shift;
+    kit::Memory memory;
+    kit::Bytes mirror;
+    Buffer buffer;
+};
+
+Sample sample_of(const Layout& layout) {
+    return {layout, offsets_of(layout)};
+}
+
+class Copying : public testing::Test {
+  protected:
+    struct Case {
+        Kind from_kind = Kind::device;
+        Kind to_kind = Kind::device;
+        std::int64_t from_position = 0;
+        std::int64_t to_position = 0;
+        std::int64_t short_by = 0;
+        std::int64_t lead = 0;
+    };
+
+    testing::AssertionResult copies(const Sample& from, const Sample& to, const Case& how) {
+        Placed source(how.from_kind, from.layout, how.lead, 1);
+        Placed target(how.to_kind, to.layout, how.lead, 2);
+        const std::int64_t bytes = std::max<std::int64_t>(
+            1,
+            std::min(from.layout.size() - how.from_position, to.layout.size() - how.to_position) -
+                how.short_by);
+        copier.copy(source.buffer, how.from_position, target.buffer, how.to_position, bytes);
+        for (std::int64_t i = 0; i < bytes; ++i) {
+            target.at(to.offsets.data()[how.to_position + i]) =
+                source.at(from.offsets.data()[how.from_position + i]);
+        }
+        return kit::same_bytes(target.memory.read(), target.mirror);
+    }
+
+    Copier copier;
+};
+
+TEST_F(Copying, AnyPartOfAnyLayoutToAnyOther) {
+    kit::for_all([&](const kit::Draw& draw) -> std::string {
+        const Sample from = layout::random_layout(draw);
+        const Sample to = layout::random_layout(draw);
+        Case how;
+        const int on_host = draw(0, 5);
+        how.from_kind = on_host == 4 ? Kind::host : Kind::device;
+        how.to_kind = on_host == 5 ? Kind::host : Kind::device;
+        how.lead = draw(0, 1) * draw(0, 17);
+        if (draw(0, 1) == 1) {
+            how.from_position = draw(0, static_cast<int>(from.layout.size()) - 1);
+            how.to_position = draw(0, static_cast<int>(to.layout.size()) - 1);
+            how.short_by = draw(0, 20);
+        }
+        return copies(from, to, how).message();
+    });
+}
+
+TEST_F(Copying, TransposesOfAnySizeAndOrderOfAxes) {
+    for (unsigned seed = 0; seed < 40; ++seed) {
+        const kit::Draw draw = kit::seeded(seed);
+        const std::int64_t element = std::int64_t{draw(1, 6)} * 4;
+        const std::array<std::int64_t, 3> counts{draw(30, 75), draw(33, 70), draw(1, 9)};
+        // The stream runs through the axes in order. In memory they lie in any order.
+        const auto arrangement = [&] {
+            std::array<std::size_t, 3> order{0, 1, 2};
+            for (int turns = draw(0, 5); turns > 0; --turns) {
+                std::next_permutation(order.begin(), order.end());
+            }
+            std::array<std::int64_t, 3> strides{};
+            std::int64_t stride = element;
+            for (const std::size_t axis : order) {
+                strides.at(axis) = draw(0, 7) == 0 ? -stride : stride;
+                stride *= counts.at(axis) + draw(0, 1);
+            }
+            Layout layout = bytes_at(0, element);
+            for (std::size_t axis = 0; axis < 3; ++axis) {
+                layout = repeat(counts.at(axis), strides.at(axis), layout);
+            }
+            return sample_of(layout);
+        };
+        Case how;
+        how.from_position = how.to_position = draw(0, 1) * draw(0, 999);
+        how.short_by = draw(0, 1) * draw(0, 999);
+        const Sample from = arrangement();
+        EXPECT_TRUE(copies(from, arrangement(), how)) << "seed " << seed;
+    }
+}
+
+TEST_F(Copying, MoreStridesThanALaunchHolds) {
+    Layout layout = bytes_at(0, 2);
+    for (int axis = 0; axis < kAxes + 3; ++axis) {
+        layout = repeat(3, layout.span().size() + 2, layout);
+    }
+    EXPECT_TRUE(copies(sample_of(layout), sample_of(bytes_at(0, layout.size())), {}));
+}
+
+TEST_F(Copying, RaggedBlocksOfVeryDifferentLengths) {
+    const kit::Draw draw = kit::seeded(1);
+    std::vector<Layout> parts{bytes_at(0, 1)};
+    for (int i = 0; i < 3000; ++i) {
+        parts.push_back(
+            bytes_at(parts.back().span().end + 1, i % 1000 == 0 ? 100'000 : draw(1, 3)));
+    }
+    const Sample ragged = sample_of(layout::sequence(parts));
+    EXPECT_TRUE(copies(ragged, ragged, {.to_position = 1}));
+}
+
+TEST_F(Copying, BetweenAllKindsOfMemoryInSeveralChunks) {
+    const Sample from = sample_of(repeat(1100, 1600, bytes_at(0, 1000)));
+    const Sample to = sample_of(repeat(2200, 512, bytes_at(0, 500)));
+    for (const Kind kind :
+         {Kind::host, Kind::pinned, Kind::pool, Kind::managed, Kind::vmm, Kind::vmm_host}) {
+        EXPECT_TRUE(copies(from, to, {.from_kind = kind})) << kind;
+        EXPECT_TRUE(copies(from, to, {.to_kind = kind})) << kind;
+    }
+}
+
+TEST_F(Copying, BetweenTwoDevices) {
+    NEEDS_TWO_GPUS();
+    const Layout layout = repeat(1100, 1600, bytes_at(0, 1000));
+    Placed source(Kind::device, layout, 0, 1);
+    const kit::OnGpu other(1);
+    Placed target(Kind::device, layout, 0, 2);
+    copier.copy(source.buffer, 0, target.buffer, 0, layout.size());
+    for (const std::int64_t offset : offsets_of(layout)) {
+        target.at(offset) = source.at(offset);
+    }
+    EXPECT_TRUE(kit::same_bytes(target.memory.read(), target.mirror));
+}
+
+TEST_F(Copying, AFailedLaunchIsReportedAndTheNextOneWorks) {
+    NEEDS_SIMULATED_DRIVER("to fail a call");
+    const Sample sample = sample_of(repeat(10, 16, bytes_at(0, 8)));
+    for (const Kind to : {Kind::device, Kind::host}) {
+        const kit::Failing once("cuLaunchKernel", 0, 1);
+        EXPECT_THROW(copies(sample, sample, {.to_kind = to}), Error);
+        EXPECT_TRUE(copies(sample, sample, {.to_kind = to}));
+    }
+}
+
+TEST_F(Copying, AKernelThatFaultsIsAnErrorAndNoHang) {
+    NEEDS_SIMULATED_DRIVER("as a fault spoils a real GPU's context");
+    const kit::OnGpu other(1);
+    {
+        const Placed source(Kind::device, bytes_at(0, 64), 0, 1);
+        const Buffer stale = Placed(Kind::device, bytes_at(0, 1 << 22), 0, 2).buffer;
+        const Status status = attempt([&] { copier.copy(source.buffer, 0, stale, 0, 64); });
+        EXPECT_NE(status.cause.find("CUDA_ERROR_ILLEGAL_ADDRESS"), std::string::npos)
+            << status.cause;
+    }
+    kit::check(cuDevicePrimaryCtxReset(1));
+}
+
+TEST(Staging, IsBoundedAndComesBack) {
+    StagingPool pool(2);
+    auto first = pool.try_lease(kSlabBytes);
+    const auto second = pool.try_lease(kSlabBytes - 128);
+    const auto small = pool.try_lease(100);
+    ASSERT_TRUE(first && second && small);
+    EXPECT_FALSE(pool.try_lease(1));
+    first.reset();
+    EXPECT_TRUE(pool.try_lease(kSlabBytes));
+}
+
+}  // namespace
+}  // namespace ucxvmm::copy

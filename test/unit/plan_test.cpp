@@ -1,0 +1,74 @@
+#include <gtest/gtest.h>
+
+#include "copy/kernel_body.hpp"
+#include "copy/program.hpp"
+#include "copy/reorder.hpp"
+#include "layout/canonical.hpp"
+
+namespace ucxvmm::copy {
+namespace {
+
+using layout::bytes_at;
+using layout::Layout;
+using layout::repeat;
+
+std::vector<unsigned> words_for(const Layout& from, const Layout& to, std::int64_t bytes) {
+    std::vector<PlannedJob> jobs;
+    plan({{from}, {to}, bytes}, jobs);
+    std::vector<unsigned> words;
+    words.reserve(jobs.size());
+    for (const PlannedJob& job : jobs) {
+        words.push_back(job.job.word);
+    }
+    return words;
+}
+
+TEST(Plan, MultiplyingDividesExactly) {
+    constexpr std::uint64_t kTop = (std::uint64_t{1} << 63U) - 1;
+    for (const std::uint64_t value :
+         {1UL, 2UL, 3UL, 7UL, 24UL, 641UL, 4096UL, 4097UL, (1UL << 32U) - 1, (1UL << 32U) + 1,
+          (1UL << 60U) - 1, 1UL << 60U}) {
+        const Divisor divisor = divisor_for(static_cast<std::int64_t>(value));
+        const std::uint64_t last = kTop / value * value;
+        for (const std::uint64_t n : {0UL, value - 1, value, value + 1, last - 1, last, kTop}) {
+            EXPECT_EQ(divide(n, divisor.magic, divisor.shift), n / value) << n << " / " << value;
+        }
+    }
+}
+
+TEST(Plan, UsesTheWidestWordThatBothEndsAllow) {
+    using Words = std::vector<unsigned>;
+    const Layout plain = bytes_at(4096, 1 << 20);
+    EXPECT_EQ(words_for(plain, plain, 1 << 16), Words{16});
+    EXPECT_EQ(words_for(repeat(4096, 2096, bytes_at(0, 24)), plain, 24 << 12), Words{8});
+    EXPECT_EQ(words_for(repeat(4096, 34, bytes_at(0, 16)), plain, 1 << 16), Words{2});
+    EXPECT_EQ(words_for(plain.shifted(4), plain, 1 << 16), Words{4});
+}
+
+TEST(Plan, OddEndsDoNotNarrowTheMiddle) {
+    const Layout odd = bytes_at(4097, 1 << 20);
+    EXPECT_EQ(words_for(odd, odd, 100'000), (std::vector<unsigned>{1, 16, 1}));
+}
+
+Layout columns(std::int64_t edge, std::int64_t element) {
+    return repeat(edge, element, repeat(edge, edge * element, bytes_at(0, element)));
+}
+
+TEST(Reorder, LikeTransposesCancel) {
+    const Layout both = columns(512, 8);
+    const auto copies = reorder({{both}, {both}, both.size()});
+    ASSERT_EQ(copies.size(), 1U);
+    EXPECT_TRUE(copies[0].from.layout.contiguous());
+    EXPECT_TRUE(copies[0].to.layout.contiguous());
+}
+
+TEST(Reorder, ABlockOfThreadsCoversASquareOfATranspose) {
+    const Layout from = columns(512, 4);
+    const auto copies = reorder({{from}, {bytes_at(0, from.size())}, from.size()});
+    ASSERT_EQ(copies.size(), 1U);
+    // Untiled, these 256 words would be spread over 256 rows.
+    EXPECT_EQ(layout::slice(copies[0].from.layout, {0, 1024}).span(), (Range{0, 7 * 2048 + 128}));
+}
+
+}  // namespace
+}  // namespace ucxvmm::copy
