@@ -51,8 +51,12 @@ Exchange::Exchange(Workload workload, kit::Kind kind, int rank)
         const auto words = static_cast<std::uint32_t>(bytes / word);
         const Pattern from = pattern_of(message.sent, source_);
         const Pattern to = pattern_of(message.received, target_);
-        packs_.push_back({from, {address_of(packed_out_.data() + offset)}, words, word});
-        unpacks_.push_back({{address_of(packed_in_.data() + offset)}, to, words, word});
+        const Pattern out{address_of(packed_out_.data() + offset)};
+        const Pattern in{address_of(packed_in_.data() + offset)};
+        packs_[kSource].push_back({from, out, words, word});
+        unpacks_[kSource].push_back({out, from, words, word});
+        packs_[kTarget].push_back({to, in, words, word});
+        unpacks_[kTarget].push_back({in, to, words, word});
         floors_.push_back({from, to, words, word});
         if (std::exchange(parcel, message.parcel) != message.parcel) {
             parcels_.push_back({offset, 0});
@@ -100,25 +104,29 @@ void Exchange::launch_all(std::vector<PlainCopy>& copies) {
     kit::check(cuStreamSynchronize(stream()));
 }
 
-void Exchange::send(Method method) {
-    const Shape& shape = workload_.messages[0].sent;
-    if (method == Method::datatype) {
-        MPI_Send(source_.data(), shape.count, shape.type, 1 - rank_, 0, MPI_COMM_WORLD);
-    } else {
-        launch_all(packs_);
-        MPI_Send(packed_out_.data(), parcels_[0].bytes, MPI_BYTE, 1 - rank_, 0, MPI_COMM_WORLD);
+Exchange::Operand Exchange::operand(Method method, Role role) const {
+    if (method == Method::by_hand) {
+        return {(role == kSource ? packed_out_ : packed_in_).data(), parcels_[0].bytes, MPI_BYTE};
     }
+    const Shape& shape =
+        role == kSource ? workload_.messages[0].sent : workload_.messages[0].received;
+    return {(role == kSource ? source_ : target_).data(), shape.count, shape.type};
 }
 
-void Exchange::receive(Method method) {
-    const Shape& shape = workload_.messages[0].received;
+void Exchange::send(Method method, Role role) {
+    if (method == Method::by_hand) {
+        launch_all(packs_[role]);
+    }
+    const auto [data, count, type] = operand(method, role);
+    MPI_Send(data, count, type, 1 - rank_, 0, MPI_COMM_WORLD);
+}
+
+void Exchange::receive(Method method, Role role) {
+    const auto [data, count, type] = operand(method, role);
     MPI_Status status;
-    if (method == Method::datatype) {
-        MPI_Recv(target_.data(), shape.count, shape.type, 1 - rank_, 0, MPI_COMM_WORLD, &status);
-    } else {
-        MPI_Recv(packed_in_.data(), parcels_[0].bytes, MPI_BYTE, 1 - rank_, 0, MPI_COMM_WORLD,
-                 &status);
-        launch_all(unpacks_);
+    MPI_Recv(data, count, type, 1 - rank_, 0, MPI_COMM_WORLD, &status);
+    if (method == Method::by_hand) {
+        launch_all(unpacks_[role]);
     }
 }
 
@@ -133,7 +141,7 @@ void Exchange::all_at_once(Method method) {
                   static_cast<int>(i), MPI_COMM_WORLD, &requests[i]);
     }
     if (!typed) {
-        launch_all(packs_);
+        launch_all(packs_[kSource]);
     }
     for (std::size_t i = 0; i < count; ++i) {
         const Shape& shape = workload_.messages[i].sent;
@@ -144,11 +152,11 @@ void Exchange::all_at_once(Method method) {
     std::vector<MPI_Status> statuses(requests.size());
     MPI_Waitall(static_cast<int>(requests.size()), requests.data(), statuses.data());
     if (!typed) {
-        launch_all(unpacks_);
+        launch_all(unpacks_[kTarget]);
     }
 }
 
-void Exchange::run(Method method) {
+void Exchange::run(Method method, bool echo) {
     if (method == Method::floor) {
         if (rank_ == 0) {
             launch_all(floors_);
@@ -156,11 +164,11 @@ void Exchange::run(Method method) {
     } else if (workload_.messages.size() > 1) {
         all_at_once(method);
     } else if (rank_ == 0) {
-        send(method);
-        receive(method);
+        send(method, kSource);
+        receive(method, echo ? kSource : kTarget);
     } else {
-        receive(method);
-        send(method);
+        receive(method, kTarget);
+        send(method, echo ? kTarget : kSource);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <array>
 #include <list>
 #include <vector>
 
@@ -23,7 +24,9 @@ class Exchange {
     Exchange(Workload workload, kit::Kind kind, int rank);
 
     // A single message goes there and back. Several are all in flight in both directions at once.
-    void run(Method method);
+    // With `echo`, the message comes back from where it arrived to where it started. Then two
+    // arrays are in play, as at the floor, and the GPU's cache favours no method.
+    void run(Method method, bool echo);
     [[nodiscard]] int trips(Method method) const;
     [[nodiscard]] std::size_t bytes() const { return packed_out_.size(); }
 
@@ -32,15 +35,24 @@ class Exchange {
     [[nodiscard]] bool verify(Method method) const;
 
   private:
+    enum Role : std::size_t { kSource, kTarget };
+
     struct Parcel {
         std::size_t offset;
         int bytes;
     };
 
+    struct Operand {
+        void* data;
+        int count;
+        MPI_Datatype type;
+    };
+
+    [[nodiscard]] Operand operand(Method method, Role role) const;
     Pattern pattern_of(const Shape& shape, const kit::Memory& array);
     void launch_all(std::vector<PlainCopy>& copies);
-    void send(Method method);
-    void receive(Method method);
+    void send(Method method, Role role);
+    void receive(Method method, Role role);
     void all_at_once(Method method);
 
     Workload workload_;
@@ -50,8 +62,8 @@ class Exchange {
     kit::Memory packed_out_;
     kit::Memory packed_in_;
     std::list<kit::Memory> lists_;
-    std::vector<PlainCopy> packs_;
-    std::vector<PlainCopy> unpacks_;
+    std::array<std::vector<PlainCopy>, 2> packs_;  // by role
+    std::array<std::vector<PlainCopy>, 2> unpacks_;
     std::vector<PlainCopy> floors_;
     std::vector<Parcel> parcels_;
 };

@@ -95,17 +95,15 @@ struct Timing {
 };
 
 Timing measure(bench::Exchange& exchange, Method method, const Options& options) {
-    const auto once = [&] {
+    const auto timed = [&](bool echo) {
         const double start = MPI_Wtime();
-        exchange.run(method);
+        exchange.run(method, echo);
         return (MPI_Wtime() - start) * 1e6 / exchange.trips(method);
     };
+    const auto once = [&] { return timed(true); };
     Timing timing;
     MPI_Barrier(MPI_COMM_WORLD);
     timing.first = once();
-    // The bytes that are checked are those of the repeats, when every cache is warm.
-    exchange.clear();
-    MPI_Barrier(MPI_COMM_WORLD);
     int repeats = static_cast<int>(std::min(kSecondsPerMethod * 1e6 / (once() + 1), 1e9));
     MPI_Bcast(&repeats, 1, MPI_INT, 0, MPI_COMM_WORLD);
     repeats = options.timed ? std::clamp(repeats, 1, options.iterations) : 0;
@@ -117,7 +115,10 @@ Timing measure(bench::Exchange& exchange, Method method, const Options& options)
         std::sort(samples.begin(), samples.end());
         timing.median = samples[samples.size() / 2];
     }
+    // This also shows up any byte that the echoes have spoiled at the source.
+    exchange.clear();
     MPI_Barrier(MPI_COMM_WORLD);
+    timed(false);
     int right = static_cast<int>(exchange.verify(method));
     MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
     timing.right = right != 0;

@@ -24,7 +24,7 @@ install_packages() {
     ((${#missing[@]} > 0)) || return 0
     if ((EUID != 0)); then
         say "Missing packages need sudo: ${missing[*]}"
-        sudo -v || fail "ask an administrator to run: apt-get install ${missing[*]}"
+        sudo true || fail "ask an administrator to run: apt-get install ${missing[*]}"
     fi
     step "Installing ${missing[*]}" packages apt_install "${missing[@]}"
 }

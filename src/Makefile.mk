@@ -40,8 +40,6 @@ src_libcore_la_SOURCES = \
     src/cuda/driver.hpp \
     src/cuda/host_pages.cpp \
     src/cuda/host_pages.hpp \
-    src/cuda/release.cpp \
-    src/cuda/release.hpp \
     src/layout/blocks.hpp \
     src/layout/canonical.cpp \
     src/layout/canonical.hpp \
@@ -103,6 +101,7 @@ dist_netmod_DATA = \
     src/netmod/Makefile.mk \
     src/netmod/subconfigure.m4 \
     src/netmod/ucxvmm_copy_hooks.c \
+    src/netmod/ucxvmm_finalize.c \
     src/netmod/ucxvmm_impl.h \
     src/netmod/ucxvmm_init.c \
     src/netmod/ucxvmm_mpl.h \

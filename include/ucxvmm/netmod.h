@@ -127,8 +127,9 @@ typedef struct ucxvmm_job {
 } ucxvmm_job;
 
 ucxvmm_code ucxvmm_start(int revision, const ucxvmm_job* job);
-/* Waits for every rank, making progress meanwhile. Call it while the endpoints are open. */
-ucxvmm_code ucxvmm_leave(void);
+/* Makes progress on all lanes until no matched transfer is left. From the first call on, the
+ * library sends nothing of its own accord. Call it while the endpoints are open. */
+ucxvmm_code ucxvmm_quiesce(void);
 /* Releases everything. Call it once the UCP workers are destroyed. */
 void ucxvmm_stop(void);
 

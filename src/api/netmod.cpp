@@ -84,8 +84,8 @@ ucxvmm_code ucxvmm_start(int revision, const ucxvmm_job* job) {
     });
 }
 
-ucxvmm_code ucxvmm_leave() {
-    return guarded([] { Runtime::get().leave(); });
+ucxvmm_code ucxvmm_quiesce() {
+    return guarded([] { Runtime::get().quiesce(); });
 }
 
 void ucxvmm_stop() {

@@ -33,16 +33,13 @@ class Runtime : Immovable {
 
     transport::Lane& lane(int index);
 
-    void leave();
+    void quiesce();
 
     [[nodiscard]] const ucxvmm_job& job() const { return job_; }
     copy::Copier& copier() { return copier_; }
 
   private:
     transport::Lane* attach(int index);
-
-    template <class Condition>
-    void progress_until(Condition condition);
 
     // Not destroyed at exit: by then the driver may be gone.
     static inline Runtime* instance_ = nullptr;

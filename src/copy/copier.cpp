@@ -20,10 +20,19 @@ std::vector<Range> gpu_addresses(const Buffer& buffer) {
     return addresses;
 }
 
-void enqueue_reordered(Engine& engine, const Copy& copy, const TicketPtr& ticket,
+Writes writes_to(const Buffer& buffer) {
+    const bool own =
+        std::all_of(buffer.segments.begin(), buffer.segments.end(), [](const auto& segment) {
+            return segment.mapping.kind != memory::Kind::managed &&
+                   segment.mapping.kind != memory::Kind::vmm_host;
+        });
+    return own ? Writes::own_memory : Writes::anywhere;
+}
+
+void enqueue_reordered(Engine& engine, const Copy& copy, Writes writes, const TicketPtr& ticket,
                        const Hold& hold) {
     for (const Copy& part : reorder(copy)) {
-        engine.enqueue(part, ticket, hold);
+        engine.enqueue(part, writes, ticket, hold);
     }
 }
 
@@ -114,7 +123,9 @@ void Copier::stage(Direction direction, const Buffer& buffer, std::int64_t posit
         if (direction == Direction::unpack) {
             std::swap(copy.from, copy.to);
         }
-        share.engine->enqueue(copy, ticket, lease.hold);
+        share.engine->enqueue(copy,
+                              direction == Direction::pack ? Writes::anywhere : writes_to(buffer),
+                              ticket, lease.hold);
     }
     if (buffer.on_host && direction == Direction::pack) {
         layout::pack(buffer.layout, range, lease.data, gpu_addresses(buffer));
@@ -162,7 +173,7 @@ void Copier::transfer(std::span<const Source> from, const Buffer& to, const Tick
             const Copy copy{{source.layout, source.stream.begin, source.window},
                             {to.layout, source.stream.begin},
                             source.stream.size()};
-            enqueue_reordered(engine, copy, ticket, source.hold);
+            enqueue_reordered(engine, copy, writes_to(to), ticket, source.hold);
         }
     });
 }
@@ -206,7 +217,7 @@ void Copier::copy(const Buffer& from, std::int64_t from_position, const Buffer& 
         if (engine != nullptr && engine == sole_engine(from)) {
             enqueue_reordered(*engine,
                               {{from.layout, from_position}, {to.layout, to_position}, bytes},
-                              ticket, nullptr);
+                              writes_to(to), ticket, nullptr);
         } else {
             bounce(from, from_position, to, to_position, bytes, ticket);
         }
@@ -231,6 +242,13 @@ void Copier::launch() {
     const std::lock_guard lock(mutex_);
     for (const auto& engine : engines_) {
         engine->launch();
+    }
+}
+
+void Copier::tidy() {
+    const std::lock_guard lock(mutex_);
+    for (const auto& engine : engines_) {
+        engine->context()->release_if_idle();
     }
 }
 

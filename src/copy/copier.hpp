@@ -57,6 +57,9 @@ class Copier : Immovable {
     void launch();
     void progress();
 
+    // Makes the releases that were put off, in each context that is idle.
+    void tidy();
+
   private:
     // Addresses that one engine handles.
     struct Share {

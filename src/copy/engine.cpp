@@ -24,7 +24,7 @@ constexpr unsigned kPollsPerQuery = 1U << 14U;
 }  // namespace
 
 Engine::Handles::~Handles() {
-    cuda::release_later(context, [stream = stream, module = module] {
+    context->release_later(0, [stream = stream, module = module] {
         if (stream != nullptr) {
             cuda::driver().cuStreamDestroy(stream);
         }
@@ -72,7 +72,7 @@ std::int64_t Engine::program_for(const layout::NodePtr& node) {
     return programs_.address_of(node, handles_.stream);
 }
 
-void Engine::enqueue(const Copy& copy, const TicketPtr& ticket, const Hold& hold) {
+void Engine::enqueue(const Copy& copy, Writes writes, const TicketPtr& ticket, const Hold& hold) {
     planned_.clear();
     plan(copy, planned_);
     for (PlannedJob& planned : planned_) {
@@ -85,6 +85,7 @@ void Engine::enqueue(const Copy& copy, const TicketPtr& ticket, const Hold& hold
         const std::size_t index = waiting_.tickets.size();
         batch_.jobs[index] = job;
         batch_.end_block[index] = job.blocks + (index == 0 ? 0 : batch_.end_block[index - 1]);
+        waiting_.wrote_host = waiting_.wrote_host || writes == Writes::anywhere;
         waiting_.holds.push_back(hold);
         waiting_.tickets.push_back(ticket);
         ticket->add_job();
@@ -97,7 +98,8 @@ void Engine::enqueue(const Copy& copy, const TicketPtr& ticket, const Hold& hold
 
 void Engine::submit() {
     const std::size_t jobs = waiting_.tickets.size();
-    batch_.signal = {layout::address_of(context_->flag()), waiting_.serial};
+    batch_.signal = {layout::address_of(context_->flag()), waiting_.serial,
+                     waiting_.wrote_host ? 1U : 0U};
     Batch<1> lone{batch_.signal, {batch_.end_block[0]}, {batch_.jobs[0]}};
     void* parameter = jobs == 1 ? static_cast<void*>(&lone) : &batch_;
     const cuda::Current current(context_->handle());

@@ -12,9 +12,11 @@
 #include "copy/program_cache.hpp"
 #include "copy/ticket.hpp"
 #include "cuda/context.hpp"
-#include "cuda/release.hpp"
 
 namespace ucxvmm::copy {
+
+// Making writes visible beyond the GPU costs a microsecond, so it is done only where it may matter.
+enum class Writes { own_memory, anywhere };
 
 // Runs copies in one context, on a stream of its own. Copies that wait together share a launch.
 class Engine : Immovable {
@@ -23,7 +25,7 @@ class Engine : Immovable {
     ~Engine();
 
     // Launches only when the batch is full. Copies in one batch run in no particular order.
-    void enqueue(const Copy& copy, const TicketPtr& ticket, const Hold& hold);
+    void enqueue(const Copy& copy, Writes writes, const TicketPtr& ticket, const Hold& hold);
 
     void launch();
 
@@ -46,6 +48,7 @@ class Engine : Immovable {
 
     struct Launch {
         std::uint64_t serial = 0;
+        bool wrote_host = false;
         std::vector<TicketPtr> tickets;  // one for each job
         std::vector<Hold> holds;
 

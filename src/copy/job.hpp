@@ -44,6 +44,7 @@ struct Job {
 struct Signal {
     std::int64_t flag;
     std::uint64_t serial;
+    std::uint64_t wrote_host;  // whether the jobs' writes must first reach the host too
 };
 
 template <int Capacity>

@@ -37,7 +37,11 @@ __device__ void signal_when_last(const Signal& signal) {
             return;
         }
     }
-    __threadfence_system();
+    if (signal.wrote_host != 0) {
+        __threadfence_system();
+    } else {
+        __threadfence();
+    }
     *reinterpret_cast<volatile std::uint64_t*>(signal.flag) = signal.serial;
 }
 

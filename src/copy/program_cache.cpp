@@ -22,7 +22,8 @@ ProgramCache::Memory ProgramCache::take_memory(std::size_t capacity) {
     }
     CUdeviceptr address = 0;
     UCXVMM_CUDA(cuMemAlloc, &address, capacity);
-    return std::make_unique<cuda::OwnedAddress>(context_, address, cuda::driver().cuMemFree);
+    return std::make_unique<cuda::OwnedAddress>(context_, address, capacity,
+                                                cuda::driver().cuMemFree);
 }
 
 std::int64_t ProgramCache::address_of(const layout::NodePtr& node, CUstream stream) {

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "cuda/release.hpp"
+#include "cuda/context.hpp"
 #include "layout/layout.hpp"
 
 namespace ucxvmm::copy {

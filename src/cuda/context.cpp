@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <chrono>
+#include <utility>
+
 #include "base/error.hpp"
 #include "cuda/driver.hpp"
 
@@ -58,6 +61,79 @@ int Context::attribute(CUdevice_attribute which) const {
 
 std::uint64_t* Context::flag() const {
     return reinterpret_cast<std::uint64_t*>(page_.data());
+}
+
+Context::~Context() {
+    attempt([&] {
+        if (alive()) {
+            const Current current(handle_);
+            release_all();
+            if (everything_ != nullptr) {
+                driver().cuEventDestroy(everything_);
+            }
+        }
+    });
+}
+
+void Context::release_later(std::int64_t bytes, std::function<void()> release) noexcept {
+    attempt([&] {
+        const std::lock_guard lock(mutex_);
+        releases_.push_back(std::move(release));
+        unreleased_bytes_ += bytes;
+    });
+}
+
+// Drivers before CUDA 12.5 can tell only of the streams that wait for the default stream.
+bool Context::idle() {
+    if (driver().cuStreamQuery(nullptr) != CUDA_SUCCESS) {
+        return false;
+    }
+    if (everything_ == nullptr) {
+        UCXVMM_CUDA(cuEventCreate, &everything_, CU_EVENT_DISABLE_TIMING);
+    } else if (driver().cuEventQuery(everything_) == CUDA_ERROR_NOT_READY) {
+        return false;
+    }
+    const CUresult recorded = driver().cuCtxRecordEvent(handle_, everything_);
+    if (recorded != CUDA_SUCCESS) {
+        return recorded == CUDA_ERROR_NOT_SUPPORTED;
+    }
+    // Even an idle GPU must be visited to complete the event, and may be serving another process.
+    constexpr std::chrono::milliseconds kPatience{1};
+    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    for (bool last = false; !last;) {
+        last = std::chrono::steady_clock::now() > deadline;
+        if (driver().cuEventQuery(everything_) == CUDA_SUCCESS) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void Context::release_all() {
+    for (const auto& release : std::exchange(releases_, {})) {
+        release();
+    }
+    unreleased_bytes_ = 0;
+}
+
+std::int64_t Context::release_if_idle() {
+    const std::lock_guard lock(mutex_);
+    if (releases_.empty() || !alive()) {
+        return 0;
+    }
+    const Current current(handle_);
+    if (idle()) {
+        release_all();
+    }
+    return unreleased_bytes_;
+}
+
+OwnedAddress::OwnedAddress(ContextPtr context, CUdeviceptr address, std::int64_t bytes,
+                           Release release)
+    : context_(std::move(context)), address_(address), bytes_(bytes), release_(release) {}
+
+OwnedAddress::~OwnedAddress() {
+    context_->release_later(bytes_, [address = address_, release = release_] { release(address); });
 }
 
 }  // namespace ucxvmm::cuda

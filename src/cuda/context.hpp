@@ -3,7 +3,10 @@
 #include <cuda.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <mutex>
+#include <vector>
 
 #include "base/immovable.hpp"
 #include "cuda/host_pages.hpp"
@@ -35,6 +38,7 @@ class Context : Immovable {
   public:
     // Without a handle: the thread's current context if it is on that device, else the primary.
     Context(CUcontext handle, CUdevice device);
+    ~Context();
 
     // False for good once the context has ended, and with it everything that we made in it.
     [[nodiscard]] bool alive() const { return page_.pinned_by() != nullptr; }
@@ -46,13 +50,45 @@ class Context : Immovable {
     // A word of host memory that this context's kernels can write.
     [[nodiscard]] std::uint64_t* flag() const;
 
+    // Freeing memory and closing a peer's mapping wait for every running kernel, and meanwhile
+    // hold up the launches of all threads. One of those kernels may be waiting for a message. So
+    // such calls are put off until the context is idle, or until we are done with it.
+    void release_later(std::int64_t bytes, std::function<void()> release) noexcept;
+    // Returns how many bytes are still to be released.
+    std::int64_t release_if_idle();
+
   private:
+    bool idle();
+    void release_all();
+
     std::unique_ptr<PrimaryContext> primary_;
     CUcontext handle_;
     CUdevice device_;
     HostPages page_;
+
+    std::mutex mutex_;
+    std::vector<std::function<void()>> releases_;
+    std::int64_t unreleased_bytes_ = 0;
+    CUevent everything_ = nullptr;
 };
 
-using ContextPtr = std::shared_ptr<const Context>;
+using ContextPtr = std::shared_ptr<Context>;
+
+// Owns addresses in a context: an allocation or a mapping.
+class OwnedAddress : Immovable {
+  public:
+    using Release = CUresult (*)(CUdeviceptr);
+
+    OwnedAddress(ContextPtr context, CUdeviceptr address, std::int64_t bytes, Release release);
+    ~OwnedAddress();
+
+    [[nodiscard]] CUdeviceptr get() const { return address_; }
+
+  private:
+    ContextPtr context_;
+    CUdeviceptr address_;
+    std::int64_t bytes_;
+    Release release_;
+};
 
 }  // namespace ucxvmm::cuda

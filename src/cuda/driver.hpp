@@ -3,16 +3,24 @@
 
 #include <cuda.h>
 
+#if CUDA_VERSION < 12050
+extern "C" CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent);
+#endif
+
 #define UCXVMM_DRIVER_CALLS(X)     \
     X(cuCtxGetCurrent)             \
     X(cuCtxGetDevice)              \
     X(cuCtxPopCurrent)             \
     X(cuCtxPushCurrent)            \
     X(cuCtxGetStreamPriorityRange) \
+    X(cuCtxRecordEvent)            \
     X(cuDeviceGetAttribute)        \
     X(cuDeviceGetCount)            \
     X(cuDevicePrimaryCtxRelease)   \
     X(cuDevicePrimaryCtxRetain)    \
+    X(cuEventCreate)               \
+    X(cuEventDestroy)              \
+    X(cuEventQuery)                \
     X(cuGetErrorName)              \
     X(cuInit)                      \
     X(cuIpcCloseMemHandle)         \
@@ -28,7 +36,6 @@
     X(cuModuleGetFunction)         \
     X(cuModuleLoadData)            \
     X(cuModuleUnload)              \
-    X(cuPointerGetAttribute)       \
     X(cuPointerGetAttributes)      \
     X(cuStreamCreateWithPriority)  \
     X(cuStreamDestroy)             \

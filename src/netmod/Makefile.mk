@@ -5,6 +5,7 @@ AM_CPPFLAGS += -I$(top_srcdir)/src/mpid/ch4/netmod/ucxvmm/include
 
 mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_copy_hooks.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_finalize.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_init.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_pt2pt.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_reduce_hooks.c \
@@ -26,10 +27,11 @@ external_ldflags += -R@ucxvmm_libdir@ \
     -Wl,--wrap=MPIR_Typerep_unpack \
     -Wl,--wrap=MPIR_Typerep_unpack_external
 
-## The faults that ucxvmm_repairs.c mends.
+## The faults that ucxvmm_repairs.c and ucxvmm_finalize.c mend.
 external_ldflags += \
     -Wl,--wrap=MPIDU_Sched_pt2pt_send \
     -Wl,--wrap=MPII_Typerep_convert_darray \
-    -Wl,--wrap=MPIR_Isendrecv_replace_impl
+    -Wl,--wrap=MPIR_Isendrecv_replace_impl \
+    -Wl,--wrap=MPIR_pmi_barrier
 
 endif

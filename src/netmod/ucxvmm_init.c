@@ -1,4 +1,4 @@
-/* Start-up and shutdown, errors, and MPICH's questions about GPUs. */
+/* Start-up, errors, and MPICH's questions about GPUs. */
 #include "ucxvmm_impl.h"
 
 int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause) {
@@ -78,12 +78,4 @@ int MPIDI_UCXVMM_post_init(void) {
         error = MPIDI_UCXVMM_check(ucxvmm_progress(lane));
     }
     return error;
-}
-
-int MPIDI_UCXVMM_finalize(void) {
-    const int leaving =
-        MPIDI_global.is_initialized ? MPIDI_UCXVMM_check(ucxvmm_leave()) : MPI_SUCCESS;
-    const int closing = MPIDI_UCX_mpi_finalize_hook();
-    ucxvmm_stop();
-    return leaving ? leaving : closing;
 }

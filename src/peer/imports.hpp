@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "base/error.hpp"
-#include "cuda/release.hpp"
+#include "cuda/context.hpp"
 #include "peer/exports.hpp"
 
 namespace ucxvmm::peer {
@@ -22,12 +22,10 @@ class Imports {
 
     explicit Imports(std::size_t capacity = kCapacity) : capacity_(capacity) {}
 
-    // Throws if the memory cannot be mapped, and from then on without asking the driver again.
+    // Throws if the memory cannot be mapped. A lasting failure is remembered.
     Import map(std::uint32_t peer, const Shared& shared, const cuda::ContextPtr& context);
 
     void forget(std::uint32_t peer, std::uint64_t id);
-
-    [[nodiscard]] std::size_t size() const { return entries_.size(); }
 
   private:
     using Key = std::tuple<std::uint32_t, std::uint64_t, cuda::ContextPtr>;

@@ -11,7 +11,7 @@ namespace {
 // UCX hands over a few messages per poll. Taking all that are there lets them share a launch.
 constexpr int kMostPolls = 32;
 // How soon memory that we have freed is let go by the peers that mapped it.
-constexpr std::chrono::milliseconds kExportCheckPeriod{100};
+constexpr std::chrono::milliseconds kChorePeriod{100};
 constexpr unsigned kPollsPerClockReading = 64;
 
 }  // namespace
@@ -77,11 +77,9 @@ void Lane::handle(const Message& message) {
             return wake_outgoing(key.second).on_pull(message.body());
         case Verb::done:
             return wake_outgoing(key.second).on_done(message.body());
-        case Verb::revoke:
-            return services_.imports.forget(key.first, key.second);
         default:
-            Reader::require(message.header.verb == Verb::leaving);
-            leaving_.insert(key.second);
+            Reader::require(message.header.verb == Verb::revoke);
+            services_.imports.forget(key.first, key.second);
     }
 }
 
@@ -114,11 +112,12 @@ void Lane::poll_busy() {
     polling_.clear();
 }
 
-void Lane::check_exports() {
+void Lane::do_chores() {
     if (const auto now = std::chrono::steady_clock::now(); now >= next_check_) {
-        next_check_ = now + kExportCheckPeriod;
+        next_check_ = now + kChorePeriod;
         services_.exports.check();
         services_.send_revocations();
+        services_.copier.tidy();
     }
 }
 
@@ -133,8 +132,8 @@ void Lane::progress() {
     if (!busy_.empty()) {
         poll_busy();
         services_.copier.progress();
-    } else if (services_.exports.size() > 0 && !closing_ && ++polls_ % kPollsPerClockReading == 0) {
-        check_exports();
+    } else if (!services_.peers.empty() && !closing_ && ++polls_ % kPollsPerClockReading == 0) {
+        do_chores();
     }
     if (!fault_.ok()) {
         std::exchange(fault_, {}).throw_if_failed();
@@ -145,10 +144,6 @@ bool Lane::quiet() const {
     return busy_.empty() && services_.chores->pending == 0 &&
            std::none_of(incoming_.begin(), incoming_.end(),
                         [](const auto& entry) { return entry.second.matched(); });
-}
-
-void Lane::say_leaving(PeerId peer, std::uint64_t round) {
-    services_.channel.send(peer, Verb::leaving, round, services_.chores, [](Writer&) {});
 }
 
 }  // namespace ucxvmm::transport

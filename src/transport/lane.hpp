@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <set>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -43,8 +42,6 @@ class Lane : Immovable {
     // For closing. After stop_chores() the lane speaks only when spoken to.
     void stop_chores() { closing_ = true; }
     [[nodiscard]] bool quiet() const;
-    void say_leaving(PeerId peer, std::uint64_t round);
-    [[nodiscard]] bool heard_leaving(std::uint64_t round) const { return leaving_.contains(round); }
 
   private:
     struct Posting;
@@ -76,7 +73,7 @@ class Lane : Immovable {
     Outgoing& wake_outgoing(std::uint64_t number);
     void take_arrivals();
     void poll_busy();
-    void check_exports();
+    void do_chores();
 
     Services services_;
     ucp_worker_h worker_;
@@ -91,7 +88,6 @@ class Lane : Immovable {
     unsigned polls_ = 0;
     std::chrono::steady_clock::time_point next_check_;
     bool closing_ = false;
-    std::set<std::uint64_t> leaving_;
 };
 
 }  // namespace ucxvmm::transport

@@ -34,13 +34,12 @@ inline ucxvmm_peer peer_of(PeerId id) {
 }
 
 enum class Verb : std::uint16_t {
-    offer,    // an Offer
-    data,     // the packed bytes of an eager message
-    failed,   // the bytes sent so far and a status: no more will come
-    pull,     // the bytes wanted, and whether the sender is on another node
-    done,     // a status
-    revoke,   // the subject is a buffer id to unmap
-    leaving,  // the subject is a round of the closing barrier
+    offer,   // an Offer
+    data,    // the packed bytes of an eager message
+    failed,  // the bytes sent so far and a status: no more will come
+    pull,    // the bytes wanted, and whether the sender is on another node
+    done,    // a status
+    revoke,  // the subject is a buffer id to unmap
 };
 
 struct Header {

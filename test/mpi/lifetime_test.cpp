@@ -58,23 +58,25 @@ TEST_F(Lifetime, ThreadsCommunicateAtOnce) {
 
 // The sender has freed memory that the receiver maps, so the receiver must close that mapping too.
 TEST_F(Lifetime, AMessageCompletesWhileAKernelSpins) {
-    const std::vector<int> places{0, 9000, 4000};
-    const Type irregular =
-        Type::make(MPI_Type_create_indexed_block, 3, 3000, places.data(), MPI_INT);
-    const Array small(Kind::device, Type::strided(kSmall), sender ? 1 : 0);
-    const Array large(Kind::device, irregular, sender ? 2 : 0);
-    exchange({Kind::device, Type::strided(kManyChunks, 200)},
-             {Kind::device, Type::strided(kManyChunks, 200)}, best_route());
-    {
-        const Spinner spinner;
-        MPI_Barrier(comm);
-        for (const Array* array : {&large, &small, &large}) {
-            EXPECT_EQ(sender ? send(*array) : receive(*array), MPI_SUCCESS);
-            usleep(50'000);
+    const End earlier{Kind::device, Type::strided(kManyChunks, 200)};
+    for (const bool on_default_stream : {true, false}) {
+        const std::vector<int> places{0, 9000, 4000};
+        const Type irregular =
+            Type::make(MPI_Type_create_indexed_block, 3, 3000, places.data(), MPI_INT);
+        const Array small(Kind::device, Type::strided(kSmall), sender ? 1 : 0);
+        const Array large(Kind::device, irregular, sender ? 2 : 0);
+        exchange(earlier, earlier, best_route());
+        {
+            const Spinner spinner(on_default_stream);
+            MPI_Barrier(comm);
+            for (const Array* array : {&large, &small, &large}) {
+                EXPECT_EQ(sender ? send(*array) : receive(*array), MPI_SUCCESS);
+                usleep(sender ? 120'000 : 0);
+            }
         }
+        EXPECT_TRUE(small.holds(message_of(small.type, 1)));
+        EXPECT_TRUE(large.holds(message_of(large.type, 2)));
     }
-    EXPECT_TRUE(small.holds(message_of(small.type, 1)));
-    EXPECT_TRUE(large.holds(message_of(large.type, 2)));
 }
 
 TEST_F(Lifetime, MessagesWorkAfterADeviceReset) {

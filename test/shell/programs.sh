@@ -46,6 +46,14 @@ host_traffic_leaves_cuda_alone() {
     prints 'sum=2 initialised=0 supported=1' launch "$limit" 2 "$programs/test/host_only"
 }
 
+# Without progress in the last barrier, about one run in six hangs.
+finalize_never_hangs_over_tcp() {
+    for _ in {1..25}; do
+        UCX_TLS=tcp,self UCX_NET_DEVICES=lo CUDA_VISIBLE_DEVICES='' \
+            prints sum=2 launch 20 2 "$programs/test/host_only" || return
+    done
+}
+
 no_support_is_claimed_without_a_gpu() {
     CUDA_VISIBLE_DEVICES='' prints 'sum=2 .* supported=0' launch "$limit" 2 "$programs/test/host_only" &&
         MPIR_CVAR_ENABLE_GPU=0 prints 'sum=2 .* supported=0' launch "$limit" 2 "$programs/test/host_only"
@@ -75,6 +83,7 @@ check nothing_is_printed_unasked
 check each_rank_explains_a_fallback_once
 check a_bad_setting_stops_the_job
 check host_traffic_leaves_cuda_alone
+check finalize_never_hangs_over_tcp
 check no_support_is_claimed_without_a_gpu
 check no_driver_is_no_error
 check the_benchmarks_layouts_arrive

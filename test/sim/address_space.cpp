@@ -154,12 +154,20 @@ std::optional<std::uintptr_t> AddressSpace::reopen(const Physical::Token& token,
                                                    CUcontext context) {
     const std::lock_guard lock(mutex_);
     for (auto& [base, region] : regions_) {
-        if (region.kind == Kind::imported && region.context == context &&
-            region.memory->token().process == token.process &&
-            region.memory->token().offset == token.offset) {
+        if (region.kind != Kind::imported || region.context != context ||
+            region.memory->token().process != token.process) {
+            continue;
+        }
+        const Physical::Token& open = region.memory->token();
+        if (open.offset == token.offset) {
             ++region.opened;
             return base;
         }
+        // Small allocations share a block, in which a new one cannot overlay one still open.
+        require(std::max(open.size, token.size) >= kGranule / 2 ||
+                    open.address + open.size <= token.address ||
+                    token.address + token.size <= open.address,
+                CUDA_ERROR_ALREADY_MAPPED);
     }
     return std::nullopt;
 }

@@ -21,6 +21,8 @@ struct CUstream_st {
 
     void enqueue(std::function<void()> work);
     bool idle();
+    // How much work has been enqueued, and how much of it is done.
+    std::pair<long, long> tally();
     void drain();
 
     CUcontext context;
@@ -31,6 +33,7 @@ struct CUstream_st {
     std::mutex mutex_;
     std::condition_variable changed_;
     std::deque<std::function<void()>> queue_;
+    long finished_ = 0;
     bool stopping_ = false;
     std::thread thread_;
 };

@@ -138,7 +138,9 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* pHandle, CUdeviceptr dptr) {
     return call(__func__, [&] {
         static_assert(sizeof(Physical::Token) <= sizeof(*pHandle));
         sim::current_context();
-        const Physical::Token token = region_of(dptr, {Kind::device}).memory->token();
+        const sim::Region region = region_of(dptr, {Kind::device});
+        Physical::Token token = region.memory->token();
+        token.address = region.span.base;
         *pHandle = {};
         std::memcpy(pHandle, &token, sizeof(token));
     });

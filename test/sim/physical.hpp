@@ -27,6 +27,7 @@ class Physical {
         std::uint64_t size;
         std::int32_t device;  // physical; -1 for the host
         std::int32_t exportable;
+        std::uint64_t address;  // in the owner, once it has an IPC handle
     };
 
     static std::shared_ptr<Physical> create(std::size_t size, int device, bool exportable);

@@ -33,6 +33,11 @@ bool CUstream_st::idle() {
     return queue_.empty();
 }
 
+std::pair<long, long> CUstream_st::tally() {
+    const std::lock_guard lock(mutex_);
+    return {finished_ + std::ssize(queue_), finished_};
+}
+
 void CUstream_st::drain() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return queue_.empty(); });
@@ -57,6 +62,7 @@ void CUstream_st::run() {
         }
         lock.lock();
         queue_.pop_front();
+        ++finished_;
         changed_.notify_all();
     }
 }
@@ -119,5 +125,40 @@ CUresult cuStreamSynchronize(CUstream hStream) {
     return call(__func__, [&] {
         sim::current_context()->stream(hStream)->drain();
         sim::current_context();
+    });
+}
+
+// What each stream had been given when the event was recorded.
+struct CUevent_st {
+    std::vector<std::pair<std::weak_ptr<CUstream_st>, long>> marks;
+};
+
+CUresult cuEventCreate(CUevent* phEvent, unsigned /*flags*/) {
+    return call(__func__, [&] {
+        sim::current_context();
+        *phEvent = new CUevent_st;
+    });
+}
+
+CUresult cuEventDestroy(CUevent hEvent) {
+    return call(__func__, [&] { delete hEvent; });
+}
+
+extern "C" CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent) {
+    return call(__func__, [&] {
+        const std::lock_guard lock(hCtx->mutex);
+        hEvent->marks.clear();
+        for (const auto& stream : hCtx->streams) {
+            hEvent->marks.emplace_back(stream, stream->tally().first);
+        }
+    });
+}
+
+CUresult cuEventQuery(CUevent hEvent) {
+    return call(__func__, [&] {
+        for (const auto& [recorded, mark] : hEvent->marks) {
+            const auto stream = recorded.lock();
+            require(!stream || stream->tally().second >= mark, CUDA_ERROR_NOT_READY);
+        }
     });
 }

@@ -4,15 +4,16 @@
 
 namespace kit {
 
-// Keeps a kernel running on the default stream for as long as it lives.
+// Keeps a kernel running for as long as it lives.
 class Spinner {
   public:
-    Spinner();
+    explicit Spinner(bool on_default_stream = true);
     Spinner(const Spinner&) = delete;
     Spinner& operator=(const Spinner&) = delete;
     ~Spinner();
 
   private:
+    CUstream stream_ = nullptr;
     Memory flag_{Kind::pinned, 4};
 };
 

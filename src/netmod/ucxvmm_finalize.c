@@ -1,0 +1,68 @@
+/* Shutdown. The launcher's barrier makes no progress, but a rank that waits in it may still be
+ * needed: to finish a send whose request was freed, or to acknowledge a peer's closing of a TCP
+ * connection. So here the barrier runs on a thread while this one goes on serving. */
+#include "ucxvmm_impl.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+MPIDI_UCXVMM_HOOK(MPIR_pmi_barrier);
+
+struct barrier {
+    int error;
+    atomic_bool over;
+};
+
+static bool closing;
+
+static void* wait_for_all(void* argument) {
+    struct barrier* barrier = argument;
+    barrier->error = __real_MPIR_pmi_barrier();
+    barrier->over = true;
+    return NULL;
+}
+
+static int barrier_while(int (*serve)(void)) {
+    struct barrier barrier = {MPI_SUCCESS, false};
+    pthread_t thread = 0;
+    if (pthread_create(&thread, NULL, wait_for_all, &barrier) != 0) {
+        return __real_MPIR_pmi_barrier();
+    }
+    int error = MPI_SUCCESS;
+    do {
+        error = serve();
+        sched_yield();
+    } while (!error && !barrier.over);
+    pthread_join(thread, NULL);
+    return error ? error : barrier.error;
+}
+
+static int serve_transfers(void) {
+    return MPIDI_UCXVMM_check(ucxvmm_quiesce());
+}
+
+static int serve_connections(void) {
+    for (int lane = 0; lane < MPIDI_UCX_global.num_vnis; ++lane) {
+        ucp_worker_progress(MPIDI_UCX_global.ctx[lane].worker);
+    }
+    return MPI_SUCCESS;
+}
+
+int __wrap_MPIR_pmi_barrier(void) {
+    return closing ? barrier_while(serve_connections) : __real_MPIR_pmi_barrier();
+}
+
+int MPIDI_UCXVMM_finalize(void) {
+    int error = MPI_SUCCESS;
+    /* A send and a receive whose requests were both freed may match as late as the first barrier. */
+    for (int round = 0; round < 2 && MPIDI_global.is_initialized && !error; ++round) {
+        error = serve_transfers();
+        error = error ? error : barrier_while(serve_transfers);
+    }
+    closing = true;
+    const int stock_error = MPIDI_UCX_mpi_finalize_hook();
+    closing = false;
+    ucxvmm_stop();
+    return error ? error : stock_error;
+}
