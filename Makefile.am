@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src $(CUDA_CPPFLAGS) $(UCX_CPPFLAGS)
+AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src $(CUDA_CPPFLAGS) $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
 AM_CXXFLAGS = $(WARNINGS) -pthread
 
 EXTRA_DIST = README.md docs quickstart scripts

@@ -16,6 +16,7 @@ UCXVMM_CXX20
 UCXVMM_CUDA
 UCXVMM_UCX
 UCXVMM_VERBS
+UCXVMM_JSON
 UCXVMM_TEST_LIBRARIES
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])

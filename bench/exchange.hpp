@@ -50,7 +50,7 @@ class Exchange {
 
     [[nodiscard]] Operand operand(Method method, Role role) const;
     Pattern pattern_of(const Shape& shape, const kit::Memory& array);
-    void launch_all(std::vector<PlainCopy>& copies);
+    static void launch_all(std::vector<PlainCopy>& copies);
     void send(Method method, Role role);
     void receive(Method method, Role role);
     void all_at_once(Method method);

@@ -8,6 +8,11 @@ examples_halo_LDFLAGS = $(MPI_LINKING)
 examples/halo_kernel_fatbin.c: FATBIN_SYMBOL = embedded_halo_kernel
 examples/halo_kernel_fatbin.c: examples/halo_stencil.hpp
 
+EXTRA_PROGRAMS += examples/ucx_pack
+examples_ucx_pack_CFLAGS = $(WARNINGS) -Wno-sign-conversion
+examples_ucx_pack_LDADD = src/libucxvmm.la $(UCX_LIBS) $(CUDA_LIBS)
+examples_ucx_pack_LDFLAGS = -no-install
+
 .PHONY: example
 example: examples/halo test/sim/libcuda.la test/find_gpu
 

@@ -22,6 +22,7 @@ AC_DEFUN([UCXVMM_CUDA], [
     ]], [], [AC_MSG_ERROR([CUDA in $cuda_dir is too old or has no cuda.h. $ucxvmm_advice])])
 
     dnl Only the example, the benchmarks and the tests link the driver. The stub will do for that.
+    AC_SUBST([CUDART_LIBS], ["-L$cuda_dir/lib64 -lcudart_static -ldl -lrt -lpthread"])
     CUDA_LIBS="-L$cuda_dir/lib64/stubs -L$cuda_dir/lib/stubs -lcuda"
 
     AC_MSG_CHECKING([for the GPUs that nvcc can target])

@@ -8,9 +8,11 @@ src_libcore_la_SOURCES = \
     src/api/runtime.hpp \
     src/api/types.cpp \
     src/api/types.hpp \
+    src/api/ucxvmm.cpp \
     src/base/bytes.hpp \
     src/base/error.hpp \
     src/base/immovable.hpp \
+    src/base/least_recent.hpp \
     src/base/log.cpp \
     src/base/log.hpp \
     src/base/settings.cpp \
@@ -59,13 +61,28 @@ src_libcore_la_SOURCES = \
     src/peer/exports.hpp \
     src/peer/imports.cpp \
     src/peer/imports.hpp \
-    src/peer/least_recent.hpp \
+    src/peer/mailbox.cpp \
+    src/peer/mailbox.hpp \
+    src/peer/mirror.cpp \
+    src/peer/mirror.hpp \
     src/peer/node.cpp \
     src/peer/node.hpp \
+    src/registration/nics.cpp \
+    src/registration/nics.hpp \
+    src/registration/plan.cpp \
+    src/registration/plan.hpp \
+    src/registration/registrar.cpp \
+    src/registration/registrar.hpp \
+    src/registration/ucx_options.cpp \
+    src/registration/ucx_options.hpp \
     src/transport/channel.cpp \
     src/transport/channel.hpp \
+    src/transport/feed.cpp \
+    src/transport/feed.hpp \
     src/transport/incoming.cpp \
     src/transport/incoming.hpp \
+    src/transport/intake.cpp \
+    src/transport/intake.hpp \
     src/transport/landing.cpp \
     src/transport/landing.hpp \
     src/transport/lane.cpp \
@@ -81,7 +98,7 @@ src_libcore_la_SOURCES = \
     src/transport/transfer.hpp
 nodist_src_libcore_la_SOURCES = src/copy/kernels_fatbin.c
 src_libcore_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-semantic-interposition
-src_libcore_la_LIBADD = $(UCX_LIBS) -ldl -lpthread
+src_libcore_la_LIBADD = $(UCX_LIBS) $(VERBS_LIBS) -ldl -lpthread
 
 src/copy/kernels_fatbin.c: FATBIN_SYMBOL = embedded_copy_kernels
 src/copy/kernels_fatbin.c: src/copy/kernel_body.hpp src/copy/job.hpp
@@ -92,6 +109,15 @@ nodist_EXTRA_src_libucxvmm_la_SOURCES = link_as_cxx.cpp
 src_libucxvmm_la_LIBADD = src/libcore.la
 src_libucxvmm_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/libucxvmm.map
 EXTRA_src_libucxvmm_la_DEPENDENCIES = src/libucxvmm.map
+
+pkginclude_HEADERS = include/ucxvmm/ucxvmm.h
+
+bin_PROGRAMS = src/tools/ucxvmm-info
+src_tools_ucxvmm_info_SOURCES = \
+    src/tools/info.cpp \
+    src/tools/info_check.cpp \
+    src/tools/info_check.hpp
+src_tools_ucxvmm_info_LDADD = src/libcore.la
 
 ## What ucxvmm-graft copies into MPICH.
 netmoddir = $(pkgdatadir)/netmod
@@ -111,7 +137,7 @@ dist_netmod_DATA = \
     src/netmod/ucxvmm_repairs.c \
     src/netmod/ucxvmm_types.c
 dist_netmodinclude_DATA = src/netmod/include/netmod_impl.h
-dist_netmodapi_DATA = include/ucxvmm/netmod.h
+dist_netmodapi_DATA = include/ucxvmm/netmod.h include/ucxvmm/ucxvmm.h
 
 bin_SCRIPTS = src/tools/ucxvmm-graft
 src/tools/ucxvmm-graft: src/tools/ucxvmm-graft.in Makefile

@@ -35,7 +35,7 @@ test/support/wait_for_flag_fatbin.c: FATBIN_SYMBOL = embedded_wait_for_flag
 ## Tests are built without optimisation, which would take minutes more.
 test/unit/%.o test/mpi/%.o: CXXFLAGS += -O0 -g1
 
-EXTRA_PROGRAMS += test/find_gpu test/unit/tests test/mpi/tests test/host_only
+EXTRA_PROGRAMS += test/find_gpu test/unit/tests test/mpi/tests test/host_only test/static_runtime
 test_find_gpu_SOURCES = test/find_gpu.cpp
 test_find_gpu_LDADD = $(CUDA_LIBS)
 test_find_gpu_LDFLAGS = -no-install
@@ -46,10 +46,16 @@ test_unit_tests_SOURCES = \
     test/unit/decisions_test.cpp \
     test/unit/exports_test.cpp \
     test/unit/layout_test.cpp \
+    test/unit/mailbox_test.cpp \
     test/unit/main.cpp \
     test/unit/plan_test.cpp \
+    test/unit/public_test.cpp \
     test/unit/random_layout.hpp \
-    test/unit/survey_test.cpp
+    test/unit/registration_test.cpp \
+    test/unit/survey_test.cpp \
+    test/unit/ucx_context.hpp \
+    test/unit/ucx_test.cpp \
+    test/unit/zero_copy_test.cpp
 test_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
 test_unit_tests_LDADD = test/libsupport.la src/libcore.la $(GTEST_LIBS) $(CUDA_LIBS)
 test_unit_tests_LDFLAGS = -no-install
@@ -62,6 +68,7 @@ test_mpi_tests_SOURCES = \
     test/mpi/lifetime_test.cpp \
     test/mpi/main.cpp \
     test/mpi/matching_test.cpp \
+    test/mpi/memory_test.cpp \
     test/mpi/modes_test.cpp \
     test/mpi/random_type.cpp \
     test/mpi/random_type.hpp \
@@ -75,7 +82,12 @@ test_host_only_CPPFLAGS = $(MPI_CPPFLAGS)
 test_host_only_LDADD = -L$(mpidir)/lib -lmpi -ldl
 test_host_only_LDFLAGS = $(MPI_LINKING)
 
-.PHONY: programs
+test_static_runtime_SOURCES = test/static_runtime.cpp
+test_static_runtime_CPPFLAGS = $(MPI_CPPFLAGS)
+test_static_runtime_LDADD = -L$(mpidir)/lib -lmpi $(CUDART_LIBS)
+test_static_runtime_LDFLAGS = $(MPI_LINKING)
+
+.PHONY: programs check-rdma
 if HAVE_TEST_LIBRARIES
 programs: test/sim/libcuda.la $(EXTRA_PROGRAMS)
 else
@@ -87,5 +99,8 @@ endif
 check-local: programs
 	$(srcdir)/test/run --prefix $(mpidir) --programs $(builddir)
 
-EXTRA_DIST += test/run test/shell test/support/wait_for_flag.cu
+check-rdma: programs
+	$(srcdir)/test/run --prefix $(mpidir) --programs $(builddir) rdma
+
+EXTRA_DIST += test/rdma test/run test/shell test/support/wait_for_flag.cu
 CLEANFILES += $(EXTRA_LTLIBRARIES) test/support/wait_for_flag_fatbin.c

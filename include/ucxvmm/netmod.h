@@ -11,6 +11,8 @@
 #include <stdint.h>
 #include <ucp/api/ucp.h>
 
+#include "ucxvmm.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -19,21 +21,6 @@ extern "C" {
 enum { UCXVMM_NETMOD_REVISION = 1 };
 
 enum { UCXVMM_MAX_LANES = 64 };
-
-typedef enum ucxvmm_code {
-    UCXVMM_OK = 0,
-    UCXVMM_ERR_ARGUMENT,
-    UCXVMM_ERR_BUFFER,
-    UCXVMM_ERR_TYPE,
-    UCXVMM_ERR_TRUNCATED,
-    UCXVMM_ERR_MEMORY,
-    UCXVMM_ERR_CUDA,
-    UCXVMM_ERR_TRANSPORT,
-    UCXVMM_ERR_INTERNAL
-} ucxvmm_code;
-
-/* The cause of the last failed call on this thread. */
-const char* ucxvmm_last_error(void);
 
 /* ---- Datatypes ---- */
 
@@ -116,6 +103,7 @@ typedef struct ucxvmm_peer {
 typedef struct ucxvmm_job {
     int rank;
     int size;
+    ucp_context_h context;
     uint64_t marker;  /* a tag bit that MPICH leaves unused */
     bool gpu_enabled; /* false if the user promised to pass only host memory */
     /* Null until the worker exists. A lane is set up by the first call that names it, which must

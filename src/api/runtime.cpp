@@ -3,8 +3,14 @@
 #include <utility>
 
 #include "api/types.hpp"
+#include "registration/ucx_options.hpp"
 
 namespace ucxvmm::api {
+
+Runtime::Runtime(const ucxvmm_job& job)
+    : job_(job),
+      registrar_(registration::abilities(),
+                 registration::ucx_mapper(job.context, registration::abilities())) {}
 
 void Runtime::start(const ucxvmm_job& job) {
     settings();
@@ -26,7 +32,7 @@ void Runtime::stop() {
 transport::Lane* Runtime::attach(int index) {
     auto& lane = lanes_.at(static_cast<std::size_t>(index));
     if (ucp_worker_h worker = job_.worker(index)) {
-        lane = std::make_unique<transport::Lane>(job_, copier_, index, worker);
+        lane = std::make_unique<transport::Lane>(job_, copier_, registrar_, index, worker);
     }
     return lane.get();
 }
@@ -50,6 +56,7 @@ void Runtime::quiesce() {
             }
         }
     }
+    registrar_.clear();
 }
 
 }  // namespace ucxvmm::api

@@ -13,7 +13,7 @@ namespace ucxvmm::api {
 // Everything between ucxvmm_start() and ucxvmm_stop().
 class Runtime : Immovable {
   public:
-    explicit Runtime(const ucxvmm_job& job) : job_(job) {}
+    explicit Runtime(const ucxvmm_job& job);
 
     static void start(const ucxvmm_job& job);
     static void stop();
@@ -46,6 +46,7 @@ class Runtime : Immovable {
 
     ucxvmm_job job_;
     copy::Copier copier_;
+    registration::Registrar registrar_;
     std::array<std::unique_ptr<transport::Lane>, UCXVMM_MAX_LANES> lanes_;
 };
 

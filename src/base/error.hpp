@@ -18,6 +18,7 @@ enum class Code : std::uint8_t {
     memory,
     cuda,
     transport,
+    unsupported,
     internal
 };
 

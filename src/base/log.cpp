@@ -12,15 +12,18 @@ void print_line(const std::string& line) {
     (void)std::fputs(("ucxvmm: " + line + "\n").c_str(), stderr);
 }
 
-void explain_once(const std::string& explanation) {
-    if (settings().log != LogLevel::info) {
-        return;
-    }
+void warn_once(const std::string& warning) {
     static std::mutex mutex;
-    static std::set<std::string> seen;
+    static auto* const seen = new std::set<std::string>;  // still there for exit handlers
     const std::lock_guard lock(mutex);
-    if (seen.insert(explanation).second) {
-        print_line(explanation);
+    if (seen->insert(warning).second) {
+        print_line(warning);
+    }
+}
+
+void explain_once(const std::string& explanation) {
+    if (settings().log == LogLevel::info) {
+        warn_once(explanation);
     }
 }
 

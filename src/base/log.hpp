@@ -7,6 +7,9 @@ namespace ucxvmm {
 // Writes one line to standard error in a single call, so that ranks do not mix their lines.
 void print_line(const std::string& line);
 
+// Prints each distinct warning once.
+void warn_once(const std::string& warning);
+
 // Under UCXVMM_LOG=info, prints each distinct explanation once.
 void explain_once(const std::string& explanation);
 

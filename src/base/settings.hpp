@@ -1,17 +1,27 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace ucxvmm {
 
 enum class LogLevel { warn, info };
 
+enum class Choice { automatic, on, off };
+
 struct Settings {
     bool same_node = true;
     bool stats = false;
     LogLevel log = LogLevel::warn;
+    Choice gpudirect = Choice::automatic;
+    std::int64_t device_staging = std::int64_t{64} << 20;
+    std::int64_t pinned_staging = std::int64_t{64} << 20;
 };
+
+// Every setting's name, and its value as a user would write it.
+std::vector<std::pair<std::string, std::string>> describe(const Settings& settings);
 
 struct ParsedSettings {
     Settings settings;

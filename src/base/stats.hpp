@@ -10,10 +10,10 @@
 namespace ucxvmm {
 
 // How bytes travel. A local copy is no message: it is what MPICH's own packing and copying become.
-enum class Route : std::uint8_t { stock, eager, direct, pipeline, local };
+enum class Route : std::uint8_t { stock, eager, direct, relay, zero_copy, pipeline, local };
 
-inline constexpr std::array<std::string_view, 5> kRouteNames = {"stock", "eager", "direct",
-                                                                "pipeline", "local"};
+inline constexpr std::array<std::string_view, 7> kRouteNames = {
+    "stock", "eager", "direct", "relay", "zero-copy", "pipeline", "local"};
 
 struct RouteCounters {
     std::atomic<std::uint64_t> sent_messages;

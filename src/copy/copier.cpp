@@ -89,20 +89,28 @@ cuda::ContextPtr Copier::sole_context(const Buffer& buffer) {
     return engine != nullptr ? engine->context() : nullptr;
 }
 
-std::optional<Lease> Copier::lease(Use use, std::int64_t size, const Buffer& buffer) {
-    const cuda::Current current(engine_for(buffer.segments.front().mapping).context()->handle());
-    return pools_.at(static_cast<std::size_t>(use)).try_lease(size);
+std::int64_t Copier::device_slab_bytes() {
+    return device_share(settings().device_staging, Use::sending).slab_bytes;
 }
 
-std::optional<Lease> Copier::try_lease(Use use, std::int64_t size, const Buffer& buffer) {
+std::optional<Lease> Copier::lease(Use use, bool on_device, std::int64_t size,
+                                   const Buffer& buffer) {
+    Engine& engine = engine_for(buffer.segments.front().mapping);
+    const cuda::Current current(engine.context()->handle());
+    return (on_device ? engine.staging(use) : pinned_.at(static_cast<std::size_t>(use)))
+        .try_lease(size);
+}
+
+std::optional<Lease> Copier::try_lease(Use use, bool on_device, std::int64_t size,
+                                       const Buffer& buffer) {
     const std::lock_guard lock(mutex_);
-    return lease(use, size, buffer);
+    return lease(use, on_device, size, buffer);
 }
 
 // Only GPU work and the caller hold leases of the local pool, so the wait ends.
 Lease Copier::wait_for_lease(std::int64_t size, const Buffer& buffer) {
     for (;; step()) {
-        if (auto found = lease(Use::local, size, buffer)) {
+        if (auto found = lease(Use::local, false, size, buffer)) {
             return *std::move(found);
         }
     }
@@ -123,9 +131,12 @@ void Copier::stage(Direction direction, const Buffer& buffer, std::int64_t posit
         if (direction == Direction::unpack) {
             std::swap(copy.from, copy.to);
         }
-        share.engine->enqueue(copy,
-                              direction == Direction::pack ? Writes::anywhere : writes_to(buffer),
-                              ticket, lease.hold);
+        const Writes writes = direction == Direction::pack ? Writes::anywhere : writes_to(buffer);
+        if (lease.on_device) {
+            enqueue_reordered(*share.engine, copy, writes, ticket, lease.hold);
+        } else {  // stream order is what the bus does best
+            share.engine->enqueue(copy, writes, ticket, lease.hold);
+        }
     }
     if (buffer.on_host && direction == Direction::pack) {
         layout::pack(buffer.layout, range, lease.data, gpu_addresses(buffer));
@@ -158,8 +169,8 @@ void Copier::unpack(std::span<const std::byte> from, const Buffer& to, std::int6
         return;
     }
     start(ticket, [&] {
-        for (std::int64_t done = 0; done < bytes; done += kSlabBytes) {
-            const Lease lease = wait_for_lease(std::min(kSlabBytes, bytes - done), to);
+        for (std::int64_t done = 0; done < bytes; done += kChunkBytes) {
+            const Lease lease = wait_for_lease(std::min(kChunkBytes, bytes - done), to);
             std::memcpy(lease.data, from.data() + done, static_cast<std::size_t>(lease.size));
             stage(Direction::unpack, to, position + done, lease, ticket);
         }
@@ -187,7 +198,7 @@ void Copier::bounce(const Buffer& from, std::int64_t from_position, const Buffer
         Lease next;
         const Status status = attempt([&] {
             if (done < bytes) {
-                next = wait_for_lease(std::min(kSlabBytes, bytes - done),
+                next = wait_for_lease(std::min(kChunkBytes, bytes - done),
                                       from.touches_gpu() ? from : to);
                 stage(Direction::pack, from, from_position + done, next, packing);
                 step();
@@ -211,7 +222,7 @@ void Copier::copy(const Buffer& from, std::int64_t from_position, const Buffer& 
     const std::lock_guard lock(mutex_);
     ticket->record(attempt([&] {
         if (!from.touches_gpu() && !to.touches_gpu()) {
-            throw Error(Code::argument, "a copy within the host's memory is not the GPU's work");
+            throw Error(Code::internal, "a copy within the host's memory is not the GPU's work");
         }
         Engine* engine = sole_engine(to);
         if (engine != nullptr && engine == sole_engine(from)) {

@@ -17,9 +17,6 @@ namespace ucxvmm::copy {
 
 using memory::Buffer;
 
-// Each use has a pool to itself, so that none can starve another that it depends on.
-enum class Use { eager, sending, receiving, local };
-
 // Part of a sender's buffer as one context sees it, with whatever keeps it mapped there.
 struct Source {
     layout::Layout layout;
@@ -33,8 +30,12 @@ struct Source {
 // failure through the ticket; progress() completes it.
 class Copier : Immovable {
   public:
-    // For a buffer that touches a GPU. Nothing if the pool is exhausted for now.
-    std::optional<Lease> try_lease(Use use, std::int64_t size, const Buffer& buffer);
+    static std::int64_t device_slab_bytes();
+
+    // For a buffer that touches a GPU, and that has a sole context if the lease is to be on the
+    // device. Nothing if the pool is exhausted for now.
+    std::optional<Lease> try_lease(Use use, bool on_device, std::int64_t size,
+                                   const Buffer& buffer);
 
     void pack(const Buffer& from, std::int64_t position, const Lease& to, const TicketPtr& ticket);
     void unpack(const Lease& from, const Buffer& to, std::int64_t position,
@@ -68,10 +69,14 @@ class Copier : Immovable {
         Range stream;
     };
 
+    static StagingPool pinned(Use use) {
+        return StagingPool(pinned_share(settings().pinned_staging, use));
+    }
+
     Engine& engine_for(const memory::Mapping& mapping);
     std::vector<Share> shares_of(const Buffer& buffer);
     Engine* sole_engine(const Buffer& buffer);
-    std::optional<Lease> lease(Use use, std::int64_t size, const Buffer& buffer);
+    std::optional<Lease> lease(Use use, bool on_device, std::int64_t size, const Buffer& buffer);
     Lease wait_for_lease(std::int64_t size, const Buffer& buffer);
 
     enum class Direction { pack, unpack };
@@ -86,8 +91,8 @@ class Copier : Immovable {
     void start(const TicketPtr& ticket, Work work);
 
     std::mutex mutex_;
-    std::array<StagingPool, 4> pools_{StagingPool(8), StagingPool(48), StagingPool(48),
-                                      StagingPool(8)};
+    std::array<StagingPool, 4> pinned_{pinned(Use::sending), pinned(Use::receiving),
+                                       pinned(Use::eager), pinned(Use::local)};
     std::vector<std::unique_ptr<Engine>> engines_;
 };
 

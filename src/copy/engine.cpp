@@ -47,6 +47,8 @@ Engine::Engine(cuda::ContextPtr context)
     : context_(std::move(context)),
       handles_(context_),
       programs_(context_),
+      sending_(device_share(settings().device_staging, Use::sending), context_),
+      receiving_(device_share(settings().device_staging, Use::receiving), context_),
       resident_blocks_(kBlocksPerMultiprocessor * static_cast<std::uint64_t>(context_->attribute(
                                                       CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))) {
     const cuda::Current current(context_->handle());

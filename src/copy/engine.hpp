@@ -10,6 +10,7 @@
 #include "base/immovable.hpp"
 #include "copy/plan.hpp"
 #include "copy/program_cache.hpp"
+#include "copy/staging.hpp"
 #include "copy/ticket.hpp"
 #include "cuda/context.hpp"
 
@@ -32,7 +33,7 @@ class Engine : Immovable {
     // Finishes the tickets of completed launches, and launches what waits if the GPU is near idle.
     void progress();
 
-    [[nodiscard]] bool idle() const { return waiting_.tickets.empty() && running_.empty(); }
+    StagingPool& staging(Use use) { return use == Use::receiving ? receiving_ : sending_; }
     [[nodiscard]] const cuda::ContextPtr& context() const { return context_; }
 
   private:
@@ -64,6 +65,8 @@ class Engine : Immovable {
     cuda::ContextPtr context_;
     Handles handles_;
     ProgramCache programs_;
+    StagingPool sending_;
+    StagingPool receiving_;
     CUfunction copy_one_ = nullptr;
     CUfunction copy_many_ = nullptr;
     std::uint64_t resident_blocks_;

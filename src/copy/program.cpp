@@ -63,7 +63,7 @@ class Compiler {
 
     // The spacing is the largest power of two up to the mean entry.
     void emit_guide(const Node& node, std::uint64_t step) {
-        const std::uint64_t shift = std::bit_width(bits(node.size / node.count)) - 1;
+        const std::uint64_t shift = std::bit_width(bits(node.size / node.count) / 2);
         words_[step + kShift] = shift;
         words_[step + kStride] = words_.size();
         std::int64_t entry = 0;

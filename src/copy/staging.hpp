@@ -9,30 +9,48 @@
 
 #include "base/immovable.hpp"
 #include "copy/ticket.hpp"
-#include "cuda/host_pages.hpp"
+#include "cuda/context.hpp"
 
 namespace ucxvmm::copy {
 
-// The most that one lease holds, and so the pipeline's chunk.
-inline constexpr std::int64_t kSlabBytes = std::int64_t{512} << 10;
+// The size of a pinned slab, and so the most that UCX carries at once.
+inline constexpr std::int64_t kChunkBytes = std::int64_t{512} << 10;
 
-// Pinned host memory, which returns to its pool when the last copy of the lease is gone.
+// Staging memory, which returns to its pool when the last copy of the lease is gone.
 struct Lease {
     std::byte* data = nullptr;
     std::int64_t size = 0;
+    bool on_device = false;
     Hold hold;
 };
+
+// Each use has a pool to itself, so that none can starve another that it depends on. On a device
+// there are only the first two.
+enum class Use { sending, receiving, eager, local };
+
+struct PoolSize {
+    std::int64_t slab_bytes = 0;
+    std::int64_t slabs = 0;
+};
+
+// A use's share of the budget that the user has set.
+PoolSize pinned_share(std::int64_t budget, Use use);
+PoolSize device_share(std::int64_t budget, Use use);
 
 // Allocates slabs on first need, up to a bound. Small leases share a slab.
 class StagingPool : Immovable {
   public:
-    explicit StagingPool(std::size_t max_slabs) : max_slabs_(max_slabs) {}
+    // In the context's device memory or, without one, in pinned host memory.
+    explicit StagingPool(PoolSize size, cuda::ContextPtr context = nullptr);
 
-    // Nothing if all slabs are in use. Pins through the current context.
+    // Nothing if all slabs are in use. Needs a current context.
     std::optional<Lease> try_lease(std::int64_t size);
 
   private:
-    using Slab = cuda::HostPages;
+    struct Slab {
+        std::optional<cuda::HostPages> pages;
+        std::optional<cuda::OwnedAddress> memory;
+    };
 
     // Leases may outlive the pool, and end on any thread.
     struct Shelf {
@@ -40,12 +58,14 @@ class StagingPool : Immovable {
         std::vector<std::unique_ptr<Slab>> slabs;
     };
 
+    [[nodiscard]] std::unique_ptr<Slab> make_slab() const;
     std::shared_ptr<Slab> take_slab();
 
-    std::size_t max_slabs_;
-    std::size_t made_ = 0;
+    PoolSize size_;
+    cuda::ContextPtr context_;
+    std::int64_t made_ = 0;
     std::shared_ptr<Shelf> shelf_ = std::make_shared<Shelf>();
-    std::shared_ptr<Slab> open_;
+    std::weak_ptr<Slab> open_;
     std::int64_t used_ = 0;
 };
 

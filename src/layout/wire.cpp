@@ -143,8 +143,8 @@ Layout Decoder::decode(Reader& in) {
         }
         known_[id] = node;
     }
-    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-        node = make_stride(step->count, step->stride, std::move(node));
+    for (std::size_t i = steps.size(); i-- > 0;) {
+        node = make_stride(steps[i].count, steps[i].stride, std::move(node));
     }
     return {origin, std::move(node)};
 }

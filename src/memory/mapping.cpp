@@ -26,21 +26,22 @@ struct Attributes {
     std::int64_t mapping_size = 0;
     unsigned ipc_capable = 0;
     CUmemoryPool pool = nullptr;
+    std::uint64_t handle_types = 0;
 };
 
 Attributes attributes_at(std::int64_t address) {
     Attributes found;
     std::array names = {
-        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,   CU_POINTER_ATTRIBUTE_CONTEXT,
-        CU_POINTER_ATTRIBUTE_IS_MANAGED,    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-        CU_POINTER_ATTRIBUTE_BUFFER_ID,     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-        CU_POINTER_ATTRIBUTE_RANGE_SIZE,    CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
-        CU_POINTER_ATTRIBUTE_MAPPING_SIZE,  CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
-        CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE};
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_CONTEXT,
+        CU_POINTER_ATTRIBUTE_IS_MANAGED,     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,     CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
+        CU_POINTER_ATTRIBUTE_MAPPING_SIZE,   CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+        CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES};
     std::array<void*, names.size()> values = {
         &found.memory_type,  &found.context,     &found.managed,    &found.device,
         &found.id,           &found.range_start, &found.range_size, &found.mapping_start,
-        &found.mapping_size, &found.ipc_capable, &found.pool};
+        &found.mapping_size, &found.ipc_capable, &found.pool,       &found.handle_types};
     const CUresult result = cuda::driver().cuPointerGetAttributes(
         names.size(), names.data(), values.data(), static_cast<CUdeviceptr>(address));
     if (result == CUDA_ERROR_DEINITIALIZED) {  // the process is exiting
@@ -111,6 +112,7 @@ Mapping mapping_at(std::int64_t address) {
     const Range mapped{found.mapping_start, found.mapping_start + found.mapping_size};
     if (mapping.kind == Kind::vmm_device || mapping.kind == Kind::vmm_host) {
         mapping.addresses = mapped;
+        mapping.shareable = (found.handle_types & CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) != 0;
     }
     if (!mapping.addresses.contains(address)) {  // slack beside a small allocation
         return {};

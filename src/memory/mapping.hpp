@@ -32,7 +32,7 @@ struct Mapping {
     std::uint64_t id = 0;
     CUcontext context = nullptr;  // null for memory that belongs to none
     int device = -1;
-    bool shareable = false;  // by an IPC handle
+    bool shareable = false;  // by an IPC handle or, for VMM, by a descriptor
 
     // Whether a kernel must move the bytes. The CPU touches only what is known to allow it.
     [[nodiscard]] bool on_gpu() const {

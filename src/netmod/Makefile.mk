@@ -27,6 +27,8 @@ external_ldflags += -R@ucxvmm_libdir@ \
     -Wl,--wrap=MPIR_Typerep_unpack \
     -Wl,--wrap=MPIR_Typerep_unpack_external
 
+external_ldflags += -Wl,--wrap=ucp_config_read
+
 ## The faults that ucxvmm_repairs.c and ucxvmm_finalize.c mend.
 external_ldflags += \
     -Wl,--wrap=MPIDU_Sched_pt2pt_send \

@@ -55,7 +55,8 @@ int __wrap_MPIR_pmi_barrier(void) {
 
 int MPIDI_UCXVMM_finalize(void) {
     int error = MPI_SUCCESS;
-    /* A send and a receive whose requests were both freed may match as late as the first barrier. */
+    /* A send and a receive whose requests were both freed may match as late as the first barrier.
+     */
     for (int round = 0; round < 2 && MPIDI_global.is_initialized && !error; ++round) {
         error = serve_transfers();
         error = error ? error : barrier_while(serve_transfers);

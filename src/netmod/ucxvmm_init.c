@@ -39,6 +39,17 @@ int MPIDI_UCXVMM_query_pointer(const void* address, MPL_pointer_attr_t* attribut
     return MPL_SUCCESS;
 }
 
+/* The stock netmod makes its UCP context from what this returns. */
+MPIDI_UCXVMM_HOOK(ucp_config_read);
+
+ucs_status_t __wrap_ucp_config_read(const char* prefix, const char* file, ucp_config_t** config) {
+    const ucs_status_t status = __real_ucp_config_read(prefix, file, config);
+    if (status == UCS_OK) {
+        ucxvmm_configure_ucx(*config); /* it fails only on a bad setting, which start-up reports */
+    }
+    return status;
+}
+
 static ucp_worker_h worker(int lane) {
     return MPIDI_UCX_global.ctx[lane].worker;
 }
@@ -63,6 +74,7 @@ int MPIDI_UCXVMM_init_local(int* tag_bits) {
     *tag_bits = MPL_MIN(*tag_bits, MPIDI_UCX_TAG_BITS - 1);
     const ucxvmm_job job = {.rank = MPIR_Process.rank,
                             .size = MPIR_Process.size,
+                            .context = MPIDI_UCX_global.context,
                             .marker = UINT64_C(1) << *tag_bits,
                             .gpu_enabled = MPIR_CVAR_ENABLE_GPU != 0,
                             .worker = worker,

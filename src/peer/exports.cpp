@@ -2,11 +2,29 @@
 
 #include <utility>
 
+#include "base/error.hpp"
+#include "base/least_recent.hpp"
 #include "cuda/context.hpp"
 #include "cuda/driver.hpp"
-#include "peer/least_recent.hpp"
+#include "peer/mirror.hpp"
 
 namespace ucxvmm::peer {
+namespace {
+
+Shared describe(const memory::Mapping& mapping) {
+    Shared shared{mapping.id, mapping.addresses, {}, {}, {}};
+    UCXVMM_CUDA(cuDeviceGetUuid, &shared.gpu, mapping.device);
+    if (mapping.kind != memory::Kind::device) {
+        shared.reservation = mapping.allocation;
+        return shared;
+    }
+    const cuda::Current current(mapping.context);
+    UCXVMM_CUDA(cuIpcGetMemHandle, &shared.handle,
+                static_cast<CUdeviceptr>(mapping.addresses.begin));
+    return shared;
+}
+
+}  // namespace
 
 void Exports::revoke(const Entry& entry) {
     for (const std::uint32_t peer : entry.peers) {
@@ -25,28 +43,42 @@ void Exports::check() {
     });
 }
 
-std::shared_ptr<const Shared> Exports::share(const memory::Mapping& mapping, std::uint32_t peer) {
-    auto entry = entries_.find(mapping.id);
-    if (entry == entries_.end()) {
-        check();
-        while (entries_.size() >= capacity_) {
-            const auto oldest =
-                least_recent(entries_, [](const Entry& one) { return one.shared.use_count() > 1; });
-            if (oldest == entries_.end()) {
-                break;
+std::vector<std::shared_ptr<const Shared>> Exports::share(std::span<const memory::Mapping> mappings,
+                                                          std::uint32_t peer) {
+    std::vector<std::shared_ptr<const Shared>> shared;
+    bool checked = false;
+    for (const memory::Mapping& mapping : mappings) {
+        auto entry = entries_.find(mapping.id);
+        if (entry == entries_.end()) {
+            if (!std::exchange(checked, true)) {
+                check();
             }
-            revoke(oldest->second);
-            entries_.erase(oldest);
+            evict(
+                entries_, capacity_, [](const Entry& one) { return one.shared.use_count() > 1; },
+                [&](const Entry& one) { revoke(one); });
+            entry =
+                entries_.emplace(mapping.id, Entry{std::make_shared<Shared>(describe(mapping)), {}})
+                    .first;
         }
-        Shared shared{mapping.id, mapping.addresses, {}};
-        const cuda::Current current(mapping.context);
-        UCXVMM_CUDA(cuIpcGetMemHandle, &shared.handle,
-                    static_cast<CUdeviceptr>(mapping.addresses.begin));
-        entry = entries_.emplace(mapping.id, Entry{std::make_shared<Shared>(shared), {}}).first;
+        entry->second.peers.insert(peer);
+        entry->second.last_use = ++clock_;
+        shared.push_back(entry->second.shared);
     }
-    entry->second.peers.insert(peer);
-    entry->second.last_use = ++clock_;
-    return entry->second.shared;
+    return shared;
+}
+
+std::vector<Descriptor> Exports::descriptors_for(std::span<const std::uint64_t> ids,
+                                                 std::uint32_t peer) {
+    std::vector<Descriptor> descriptors;
+    for (const std::uint64_t id : ids) {
+        const auto entry = entries_.find(id);
+        if (entry == entries_.end() || !entry->second.peers.contains(peer) ||
+            memory::mapping_at(entry->second.shared->addresses.begin).id != id) {
+            throw Error(Code::buffer, "the peer asks for a handle that it is not being offered");
+        }
+        descriptors.push_back(export_handle(entry->second.shared->addresses.begin));
+    }
+    return descriptors;
 }
 
 std::vector<Revocation> Exports::take_revocations() {

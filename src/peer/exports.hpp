@@ -7,17 +7,21 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "memory/mapping.hpp"
+#include "peer/mailbox.hpp"
 
 namespace ucxvmm::peer {
 
-// What a peer needs to map one of our allocations.
+// What a peer needs to map one of our allocations, or to ask for one of our VMM handles.
 struct Shared {
     std::uint64_t id;
     memory::Range addresses;
-    CUipcMemHandle handle;
+    memory::Range reservation;  // empty for an allocation
+    CUuuid gpu;
+    CUipcMemHandle handle;  // for an allocation
 };
 
 // A peer's mapping keeps our memory in being after we free it, so the peer must be told.
@@ -26,16 +30,21 @@ struct Revocation {
     std::uint64_t id;
 };
 
-// The allocations that peers have been offered. Nothing hooks cudaFree: an entry is good for as
-// long as the driver gives the same buffer id for its address.
+// The memory that peers have been offered. Nothing hooks cudaFree: an entry is good for as long
+// as the driver gives the same buffer id for its address.
 class Exports {
   public:
-    static constexpr std::size_t kCapacity = 1024;
+    static constexpr std::size_t kCapacity = 4096;
 
     explicit Exports(std::size_t capacity = kCapacity) : capacity_(capacity) {}
 
-    // The entry is not evicted while the result is held.
-    std::shared_ptr<const Shared> share(const memory::Mapping& mapping, std::uint32_t peer);
+    // An entry is not evicted while its result is held. Whatever the new entries replace is
+    // among the revocations on return.
+    std::vector<std::shared_ptr<const Shared>> share(std::span<const memory::Mapping> mappings,
+                                                     std::uint32_t peer);
+
+    // For VMM handles that this peer has been offered.
+    std::vector<Descriptor> descriptors_for(std::span<const std::uint64_t> ids, std::uint32_t peer);
 
     // Drops the entries whose memory has been freed.
     void check();
@@ -51,12 +60,12 @@ class Exports {
         std::uint64_t last_use = 0;
     };
 
+    void revoke(const Entry& entry);
+
     std::size_t capacity_;
     std::map<std::uint64_t, Entry> entries_;
     std::vector<Revocation> revocations_;
     std::uint64_t clock_ = 0;
-
-    void revoke(const Entry& entry);
 };
 
 }  // namespace ucxvmm::peer

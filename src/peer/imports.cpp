@@ -1,7 +1,10 @@
 #include "peer/imports.hpp"
 
+#include <algorithm>
+#include <cstring>
+
+#include "base/least_recent.hpp"
 #include "cuda/driver.hpp"
-#include "peer/least_recent.hpp"
 
 namespace ucxvmm::peer {
 namespace {
@@ -11,7 +14,7 @@ namespace {
 constexpr std::int64_t kMostUnreleasedBytes = std::int64_t{1} << 30;
 
 // Throws what may pass, and returns what will not.
-Status open(const Shared& shared, const cuda::ContextPtr& context, Import& import) {
+Status open_allocation(const Shared& shared, const cuda::ContextPtr& context, Import& import) {
     if (context->release_if_idle() > kMostUnreleasedBytes) {
         throw Error(Code::memory, "the GPU has been too busy to unmap the memory that peers freed");
     }
@@ -21,8 +24,9 @@ Status open(const Shared& shared, const cuda::ContextPtr& context, Import& impor
                                                               CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     Status status = attempt([&] { cuda::check(result, "cuIpcOpenMemHandle"); });
     if (status.ok()) {
-        import = std::make_shared<cuda::OwnedAddress>(context, address, shared.addresses.size(),
-                                                      cuda::driver().cuIpcCloseMemHandle);
+        import = {static_cast<std::int64_t>(address),
+                  std::make_shared<cuda::OwnedAddress>(context, address, shared.addresses.size(),
+                                                       cuda::driver().cuIpcCloseMemHandle)};
     } else if (result == CUDA_ERROR_ALREADY_MAPPED || result == CUDA_ERROR_OUT_OF_MEMORY) {
         // The first: a small allocation took the place of one that we have yet to close.
         status.throw_if_failed();
@@ -32,25 +36,97 @@ Status open(const Shared& shared, const cuda::ContextPtr& context, Import& impor
 
 }  // namespace
 
-Import Imports::map(std::uint32_t peer, const Shared& shared, const cuda::ContextPtr& context) {
+void require_reach(const cuda::Context& context, const CUuuid& gpu) {
+    for (int device = cuda::device_count() - 1; device >= 0; --device) {
+        CUuuid ours{};
+        UCXVMM_CUDA(cuDeviceGetUuid, &ours, device);
+        int reaches = 1;
+        if (device != context.device() && std::memcmp(&ours, &gpu, sizeof(gpu)) == 0) {
+            UCXVMM_CUDA(cuDeviceCanAccessPeer, &reaches, context.device(), device);
+        }
+        if (reaches == 0) {
+            throw Error(Code::unsupported, "the two GPUs have no peer access");
+        }
+    }
+}
+
+std::optional<Import> Imports::map(std::uint32_t peer, const Shared& shared,
+                                   const cuda::ContextPtr& context) {
     const Key key{peer, shared.id, context};
     auto entry = entries_.find(key);
     if (entry == entries_.end()) {
-        while (entries_.size() >= capacity_) {
-            const auto oldest =
-                least_recent(entries_, [](const Entry& one) { return one.import.use_count() > 1; });
-            if (oldest == entries_.end()) {
-                break;
+        evict(
+            entries_, capacity_,
+            [](const Entry& one) { return one.pending() || one.import.hold.use_count() > 1; },
+            [](const Entry&) {});
+        Entry added;
+        added.failure = attempt([&] { require_reach(*context, shared.gpu); });
+        if (added.failure.ok() && shared.reservation.empty()) {
+            added.failure = open_allocation(shared, context, added.import);
+        } else if (added.failure.ok()) {
+            if (!mailbox_) {
+                mailbox_.emplace();
             }
-            entries_.erase(oldest);
+            wishes_[peer].queue.push_back({key, shared});
         }
-        Entry opened;
-        opened.failure = open(shared, context, opened.import);
-        entry = entries_.emplace(key, std::move(opened)).first;
+        entry = entries_.emplace(key, std::move(added)).first;
     }
     entry->second.last_use = ++clock_;
     entry->second.failure.throw_if_failed();
-    return entry->second.import;
+    return entry->second.pending() ? std::nullopt : std::optional(entry->second.import);
+}
+
+std::optional<Wish> Imports::next_wish(std::uint32_t peer) {
+    Wishes& wishes = wishes_[peer];
+    if (wishes.asked > 0 || wishes.queue.empty()) {
+        return std::nullopt;
+    }
+    wishes.asked = std::min(wishes.queue.size(), kMostDescriptorsAtOnce);
+    Wish wish{mailbox_->address(), {}};
+    for (std::size_t i = 0; i < wishes.asked; ++i) {
+        wish.ids.push_back(wishes.queue[i].shared.id);
+    }
+    return wish;
+}
+
+Import Imports::map_handle(const Wanted& wanted, const Descriptor& descriptor) {
+    const auto& [peer, id, context] = wanted.key;
+    const auto& [addresses, reservation] =
+        std::tie(wanted.shared.addresses, wanted.shared.reservation);
+    if (!reservation.covers(addresses)) {
+        throw Error(Code::transport, "a peer offered a handle that lies outside its reservation");
+    }
+    const cuda::Current current(context->handle());
+    const MirrorKey key{peer, reservation.begin, reservation.end, context.get()};
+    std::shared_ptr<Mirror> mirror = mirrors_[key].lock();
+    if (!mirror) {
+        std::erase_if(mirrors_, [](const auto& known) { return known.second.expired(); });
+        mirrors_[key] = mirror = std::make_shared<Mirror>(reservation.size());
+    }
+    const auto handle =
+        std::make_shared<MirroredHandle>(mirror, addresses.begin - reservation.begin,
+                                         addresses.size(), descriptor, context->device());
+    return {static_cast<std::int64_t>(handle->address()), handle};
+}
+
+void Imports::granted(std::uint32_t peer, const Status& status) {
+    Wishes& wishes = wishes_[peer];
+    const std::size_t asked = std::exchange(wishes.asked, 0);
+    const auto descriptors =
+        asked > 0 && status.ok() ? mailbox_->collect(peer) : std::vector<Descriptor>{};
+    for (std::size_t i = 0; i < asked; ++i, wishes.queue.pop_front()) {
+        const auto entry = entries_.find(wishes.queue.front().key);
+        if (entry == entries_.end() || !entry->second.pending()) {  // revoked meanwhile
+            continue;
+        }
+        entry->second.failure = attempt([&] {
+            status.throw_if_failed();
+            if (descriptors.size() != asked) {
+                throw Error(Code::transport, "the peer's descriptors did not all arrive");
+            }
+            entry->second.import = map_handle(wishes.queue.front(), descriptors[i]);
+        });
+    }
 }
 
 void Imports::forget(std::uint32_t peer, std::uint64_t id) {

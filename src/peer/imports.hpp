@@ -2,43 +2,83 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <tuple>
+#include <vector>
 
 #include "base/error.hpp"
 #include "cuda/context.hpp"
 #include "peer/exports.hpp"
+#include "peer/mirror.hpp"
 
 namespace ucxvmm::peer {
 
-using Import = std::shared_ptr<const cuda::OwnedAddress>;
+// A peer's memory in one of our contexts, mapped while the cache or a transfer holds it.
+struct Import {
+    std::int64_t address = 0;
+    std::shared_ptr<const void> hold;
+};
 
-// Peers' allocations, mapped into our contexts. A mapping closes when it has left the cache and
-// the last transfer that holds it is over.
+// The VMM handles to ask a peer for next.
+struct Wish {
+    Mailbox::Address mailbox;
+    std::vector<std::uint64_t> ids;
+};
+
+// Throws if a context's GPU is known not to reach another. Ordinals differ between processes, so
+// the other is named by UUID. One that is hidden from this process is given the benefit of a try.
+void require_reach(const cuda::Context& context, const CUuuid& gpu);
+
 class Imports {
   public:
-    static constexpr std::size_t kCapacity = 4096;
+    static constexpr std::size_t kCapacity = 8192;
 
     explicit Imports(std::size_t capacity = kCapacity) : capacity_(capacity) {}
 
-    // Throws if the memory cannot be mapped. A lasting failure is remembered.
-    Import map(std::uint32_t peer, const Shared& shared, const cuda::ContextPtr& context);
+    // Nothing while the peer has yet to grant a VMM handle: see next_wish(). Throws if the memory
+    // cannot be mapped. A lasting failure is remembered.
+    std::optional<Import> map(std::uint32_t peer, const Shared& shared,
+                              const cuda::ContextPtr& context);
+
+    // Nothing if there is nothing to ask for, or the last wish is unanswered.
+    std::optional<Wish> next_wish(std::uint32_t peer);
+    void granted(std::uint32_t peer, const Status& status);
 
     void forget(std::uint32_t peer, std::uint64_t id);
 
   private:
     using Key = std::tuple<std::uint32_t, std::uint64_t, cuda::ContextPtr>;
+    using MirrorKey = std::tuple<std::uint32_t, std::int64_t, std::int64_t, const cuda::Context*>;
 
     struct Entry {
         Import import;
         Status failure;
         std::uint64_t last_use = 0;
+
+        [[nodiscard]] bool pending() const { return !import.hold && failure.ok(); }
     };
+
+    struct Wanted {
+        Key key;
+        Shared shared;
+    };
+
+    struct Wishes {
+        std::deque<Wanted> queue;
+        std::size_t asked = 0;  // for this many at the front
+    };
+
+    Import map_handle(const Wanted& wanted, const Descriptor& descriptor);
 
     std::size_t capacity_;
     std::map<Key, Entry> entries_;
     std::uint64_t clock_ = 0;
+    std::map<MirrorKey, std::weak_ptr<Mirror>> mirrors_;
+    std::map<std::uint32_t, Wishes> wishes_;
+    std::optional<Mailbox> mailbox_;
 };
 
 }  // namespace ucxvmm::peer

@@ -48,6 +48,14 @@ void dispatch(Parcel contents, Start start) {
     }
 }
 
+// UCX takes the type of the memory from the registration.
+void use(ucp_mem_h registration, ucp_request_param_t& parameters) {
+    if (registration != nullptr) {
+        parameters.op_attr_mask ^= UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_MEMH;
+        parameters.memh = registration;
+    }
+}
+
 }  // namespace
 
 void check(ucs_status_t status, const char* call) {
@@ -62,9 +70,10 @@ Chunk::~Chunk() {
     }
 }
 
-void Chunk::fetch(std::byte* into, const FlightPtr& flight) {
+void Chunk::fetch(std::byte* into, ucp_mem_h registration, const FlightPtr& flight) {
     dispatch({flight, {}, {}, {}}, [&](Parcel& /*parcel*/, ucp_request_param_t& parameters) {
         parameters.cb.recv_am = on_fetched;
+        use(registration, parameters);
         return ucp_am_recv_data_nbx(worker_, std::exchange(descriptor_, nullptr), into,
                                     static_cast<std::size_t>(size_), &parameters);
     });
@@ -93,7 +102,7 @@ ucp_ep_h Channel::endpoint(PeerId peer) const {
 
 void Channel::post(PeerId to, Verb verb, std::uint64_t subject, Bytes bytes,
                    const FlightPtr& flight) {
-    const Header header{kWireVersion, verb, id_of({job_.rank, lane_}), orders_[to].sent++, subject};
+    const Header header{kWireVersion, verb, self(), orders_[to].sent++, subject};
     std::memcpy(bytes.data(), &header, sizeof(header));
     dispatch({flight, std::move(bytes), {}, {}},
              [&](Parcel& parcel, ucp_request_param_t& parameters) {
@@ -111,12 +120,14 @@ void Channel::send_marker(PeerId to, std::uint64_t tag, const FlightPtr& flight)
 }
 
 void Channel::send_chunk(PeerId to, std::uint64_t transfer, std::int64_t position,
-                         const copy::Lease& lease, const FlightPtr& flight) {
-    const ChunkHeader header{id_of({job_.rank, lane_}), transfer, position};
+                         const copy::Lease& lease, ucp_mem_h registration,
+                         const FlightPtr& flight) {
+    const ChunkHeader header{self(), transfer, position};
     dispatch(
         {flight, {}, header, lease.hold}, [&](Parcel& parcel, ucp_request_param_t& parameters) {
             parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
             parameters.flags = UCP_AM_SEND_FLAG_RNDV;
+            use(registration, parameters);
             return ucp_am_send_nbx(endpoint(to), kChunkId, &parcel.header, sizeof(parcel.header),
                                    lease.data, static_cast<std::size_t>(lease.size), &parameters);
         });
@@ -142,9 +153,10 @@ void Channel::accept(std::span<const std::byte> bytes) {
     }
 }
 
-ucs_status_t Channel::on_message(void* self, const void* /*header*/, std::size_t /*header_size*/,
-                                 void* data, std::size_t size, const ucp_am_recv_param_t* param) {
-    auto& channel = *static_cast<Channel*>(self);
+ucs_status_t Channel::on_message(void* argument, const void* /*header*/,
+                                 std::size_t /*header_size*/, void* data, std::size_t size,
+                                 const ucp_am_recv_param_t* param) {
+    auto& channel = *static_cast<Channel*>(argument);
     channel.fault_.keep_first(attempt([&] {
         Reader::require((param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0);
         channel.accept({static_cast<const std::byte*>(data), size});
@@ -152,9 +164,9 @@ ucs_status_t Channel::on_message(void* self, const void* /*header*/, std::size_t
     return UCS_OK;
 }
 
-ucs_status_t Channel::on_chunk(void* self, const void* header, std::size_t header_size, void* data,
-                               std::size_t size, const ucp_am_recv_param_t* param) {
-    auto& channel = *static_cast<Channel*>(self);
+ucs_status_t Channel::on_chunk(void* argument, const void* header, std::size_t header_size,
+                               void* data, std::size_t size, const ucp_am_recv_param_t* param) {
+    auto& channel = *static_cast<Channel*>(argument);
     const Status status = attempt([&] {
         Reader::require((param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0);
         const auto parsed =

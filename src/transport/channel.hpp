@@ -41,7 +41,8 @@ class Chunk : Immovable {
         : worker_(worker), header_(header), descriptor_(descriptor), size_(size) {}
     ~Chunk();
 
-    void fetch(std::byte* into, const FlightPtr& flight);
+    // Without a registration, the memory is the host's.
+    void fetch(std::byte* into, ucp_mem_h registration, const FlightPtr& flight);
 
     [[nodiscard]] const ChunkHeader& header() const { return header_; }
     [[nodiscard]] layout::Range range() const {
@@ -71,8 +72,9 @@ class Channel : Immovable {
 
     void send_marker(PeerId to, std::uint64_t tag, const FlightPtr& flight);
     void send_chunk(PeerId to, std::uint64_t transfer, std::int64_t position,
-                    const copy::Lease& lease, const FlightPtr& flight);
+                    const copy::Lease& lease, ucp_mem_h registration, const FlightPtr& flight);
 
+    [[nodiscard]] PeerId self() const { return id_of({job_.rank, lane_}); }
     [[nodiscard]] bool has_arrivals() const {
         return !messages_.empty() || !chunks_.empty() || !fault_.ok();
     }
@@ -91,9 +93,9 @@ class Channel : Immovable {
     void listen(unsigned id, ucp_am_recv_callback_t handler);
     void accept(std::span<const std::byte> bytes);
 
-    static ucs_status_t on_message(void* self, const void* header, std::size_t header_size,
+    static ucs_status_t on_message(void* argument, const void* header, std::size_t header_size,
                                    void* data, std::size_t size, const ucp_am_recv_param_t* param);
-    static ucs_status_t on_chunk(void* self, const void* header, std::size_t header_size,
+    static ucs_status_t on_chunk(void* argument, const void* header, std::size_t header_size,
                                  void* data, std::size_t size, const ucp_am_recv_param_t* param);
 
     const ucxvmm_job& job_;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/log.hpp"
-#include "layout/host_copy.hpp"
 #include "peer/node.hpp"
 
 namespace ucxvmm::transport {
@@ -14,7 +13,8 @@ Incoming::Incoming(Services& services, std::uint64_t number, PeerId peer, Offer 
       number_(number),
       peer_(peer),
       offer_(std::move(offer)),
-      route_(offer_.route) {}
+      route_(offer_.route),
+      intake_(services, number, peer, buffer_) {}
 
 void Incoming::match(ucxvmm_operation* operation, layout::Layout destination) {
     operation_ = operation;
@@ -29,19 +29,12 @@ void Incoming::on_data(Reader in) {
 
 void Incoming::on_failed(Reader in) {
     const auto sent = in.get<std::int64_t>();
-    const Status status = in.get_status();
-    Reader::require(!sender_failed_ && !status.ok() && sent >= 0 && sent <= bytes_);
+    Status status = in.get_status();
+    Reader::require(!sender_failed_ && !status.ok());
     sender_failed_ = true;
-    outstanding_ -= bytes_ - sent;
-    status_.keep_first({status.code, "at the sender: " + status.cause});
-}
-
-void Incoming::on_chunk(std::unique_ptr<Chunk> chunk) {
-    const layout::Range range = chunk->range();
-    Reader::require(step_ == Step::streaming && layout::Range{0, bytes_}.covers(range) &&
-                    !range.empty() && range.size() <= std::min(copy::kSlabBytes, outstanding_));
-    outstanding_ -= range.size();
-    chunks_.push_back(std::move(chunk));
+    status.cause.insert(0, "at the sender: ");
+    intake_.on_failed(sent, status);
+    status_.keep_first(status);
 }
 
 bool Incoming::remote() const {
@@ -57,31 +50,46 @@ void Incoming::start() {
         answer();
     } else if (route_ == Route::pipeline) {
         pull({});
-    } else if (const Status status = attempt([&] { start_direct(); }); !status.ok()) {
-        pull(status.cause);
+    } else {
+        step_ = Step::mapping;
     }
 }
 
-std::vector<copy::Source> Incoming::sources_in(const cuda::ContextPtr& context) {
+// Nothing while the sender has yet to grant some of its handles.
+std::optional<std::vector<copy::Source>> Incoming::sources_in(const cuda::ContextPtr& context) {
     const layout::Range wanted{0, bytes_};
+    std::vector<copy::Source> sources;
     if (peer_of(peer_).rank == services_.job.rank) {
         if (services_.copier.sole_context(memory::survey(offer_.layout, wanted)) != context) {
             throw Error(Code::cuda, "the two buffers belong to different contexts");
         }
-        return {{offer_.layout, copy::kAnywhere, wanted, nullptr}};
+        sources.push_back({offer_.layout, copy::kAnywhere, wanted, nullptr});
+        return sources;
     }
-    std::vector<copy::Source> sources;
+    // A message's handles lie side by side here too, so each reservation is one source.
+    const auto holds = std::make_shared<std::vector<copy::Hold>>();
+    layout::Range reservation;
+    bool complete = true;
     for (const auto& [shared, stream] : offer_.segments) {
-        if (const layout::Range part = layout::intersection(stream, wanted); !part.empty()) {
-            peer::Import import = services_.imports.map(peer_, shared, context);
-            const auto here = static_cast<std::int64_t>(import->get());
-            sources.push_back({offer_.layout.shifted(here - shared.addresses.begin),
-                               {here, here + shared.addresses.size()},
-                               part,
-                               std::move(import)});
+        const layout::Range part = layout::intersection(stream, wanted);
+        const auto import =
+            part.empty() ? std::nullopt : services_.imports.map(peer_, shared, context);
+        complete = complete && (import || part.empty());
+        if (!import) {
+            continue;
+        }
+        holds->push_back(import->hold);
+        const layout::Range here{import->address, import->address + shared.addresses.size()};
+        if (std::exchange(reservation, shared.reservation) == shared.reservation &&
+            !reservation.empty()) {
+            sources.back().window = layout::hull(sources.back().window, here);
+            sources.back().stream = layout::hull(sources.back().stream, part);
+        } else {
+            sources.push_back(
+                {offer_.layout.shifted(here.begin - shared.addresses.begin), here, part, holds});
         }
     }
-    return sources;
+    return complete ? std::optional(std::move(sources)) : std::nullopt;
 }
 
 void Incoming::start_direct() {
@@ -92,23 +100,20 @@ void Incoming::start_direct() {
     if (!context) {
         throw Error(Code::buffer, "the receive buffer is not all in the memory of one GPU");
     }
-    const std::vector<copy::Source> sources = sources_in(context);
-    ticket_ = std::make_shared<copy::Ticket>(Route::direct);
-    services_.copier.transfer(sources, buffer_, ticket_);
-    step_ = Step::copying;
+    if (const auto sources = sources_in(context)) {
+        ticket_ = std::make_shared<copy::Ticket>(Route::direct);
+        services_.copier.transfer(*sources, buffer_, ticket_);
+        step_ = Step::copying;
+    }
 }
 
 void Incoming::pull(const std::string& reason) {
     if (!reason.empty()) {
-        explain_once("receiving by the pipeline: " + reason);
+        explain_once("not receiving directly: " + reason);
     }
     route_ = Route::pipeline;
     step_ = Step::streaming;
-    outstanding_ = bytes_;
-    services_.channel.send(peer_, Verb::pull, number_, flight_, [&](Writer& out) {
-        out.put(bytes_);
-        out.put(static_cast<std::uint8_t>(remote()));
-    });
+    intake_.pull(bytes_, remote(), flight_);
 }
 
 void Incoming::unpack_data() {
@@ -129,70 +134,6 @@ void Incoming::finish_copy() {
     }
 }
 
-// False if there is no staging for it yet.
-bool Incoming::fetch(Chunk& chunk) {
-    Piece piece;
-    piece.range = chunk.range();
-    std::byte* into = nullptr;
-    if (buffer_.touches_gpu()) {
-        auto lease = services_.copier.try_lease(copy::Use::receiving, piece.range.size(), buffer_);
-        if (!lease) {
-            return false;
-        }
-        piece.lease = *std::move(lease);
-        into = piece.lease.data;
-    } else if (buffer_.layout.contiguous()) {
-        into = layout::pointer_to(buffer_.layout.origin + piece.range.begin);
-    } else {
-        piece.scratch.resize(static_cast<std::size_t>(piece.range.size()));
-        into = piece.scratch.data();
-    }
-    chunk.fetch(into, pieces_.emplace_back(std::move(piece)).fetching);
-    return true;
-}
-
-// True once the piece is in the buffer, or has failed.
-bool Incoming::settle(Piece& piece) {
-    if (piece.fetching->pending > 0) {
-        return false;
-    }
-    if (!piece.unpacking) {
-        status_.keep_first(piece.fetching->status);
-        piece.unpacking = std::make_shared<copy::Ticket>(Route::pipeline);
-        if (status_.ok() && piece.lease.size > 0) {
-            services_.copier.unpack(piece.lease, buffer_, piece.range.begin, piece.unpacking);
-        } else if (status_.ok() && !piece.scratch.empty()) {
-            services_.copier.unpack(piece.scratch, buffer_, piece.range.begin, piece.unpacking);
-        }
-    }
-    if (!piece.unpacking->done()) {
-        return false;
-    }
-    status_.keep_first(piece.unpacking->status());
-    return true;
-}
-
-// After a failure the remaining chunks are dropped as they come, which lets the sender finish.
-State Incoming::stream() {
-    status_.keep_first(attempt([&] {
-        while (!chunks_.empty() && status_.ok() && fetch(*chunks_.front())) {
-            chunks_.pop_front();
-        }
-    }));
-    pieces_.remove_if([&](Piece& piece) { return settle(piece); });
-    if (!status_.ok()) {
-        chunks_.clear();
-    }
-    if (!chunks_.empty() || !pieces_.empty()) {
-        return State::busy;
-    }
-    if (outstanding_ > 0) {
-        return State::waiting;
-    }
-    answer();
-    return State::busy;
-}
-
 void Incoming::answer() {
     if (route_ != Route::eager || offer_.synchronous) {
         services_.channel.send(peer_, Verb::done, number_, flight_,
@@ -208,6 +149,16 @@ State Incoming::advance() {
     if (step_ == Step::starting) {
         start();
     }
+    if (step_ == Step::mapping) {
+        if (const Status status = attempt([&] { start_direct(); }); !status.ok()) {
+            pull(status.cause);
+        }
+        services_.send_wish(peer_);
+        if (step_ == Step::mapping) {
+            services_.peers[peer_].awaiting_grant.push_back(number_);
+            return State::waiting;
+        }
+    }
     if (step_ == Step::awaiting_data) {
         if (data_.empty() && !sender_failed_) {
             return State::waiting;
@@ -217,8 +168,13 @@ State Incoming::advance() {
     if (step_ == Step::copying && ticket_->done()) {
         finish_copy();
     }
-    if (step_ == Step::streaming && stream() == State::waiting) {
-        return State::waiting;
+    if (step_ == Step::streaming) {
+        if (const State state = intake_.advance(); state != State::finished) {
+            return state;
+        }
+        route_ = intake_.route();
+        status_.keep_first(intake_.status());
+        answer();
     }
     // The answer must have left, or the sender would depend on our next MPI call.
     if (step_ != Step::answering || flight_->pending > 0) {

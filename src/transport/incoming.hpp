@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <vector>
 
+#include "transport/intake.hpp"
 #include "transport/transfer.hpp"
 
 namespace ucxvmm::transport {
@@ -18,34 +18,23 @@ class Incoming : public Transfer {
 
     void on_data(Reader in);
     void on_failed(Reader in);
-    void on_chunk(std::unique_ptr<Chunk> chunk);
+    void on_chunk(std::unique_ptr<Chunk> chunk) { intake_.on_chunk(std::move(chunk)); }
+    void on_relay(Reader in) { intake_.on_relay(in); }
     State advance() override;
 
     [[nodiscard]] const Offer& offer() const { return offer_; }
     [[nodiscard]] bool matched() const { return operation_ != nullptr; }
 
   private:
-    enum class Step { starting, awaiting_data, copying, streaming, answering };
-
-    // A chunk on its way to the buffer.
-    struct Piece {
-        layout::Range range;
-        copy::Lease lease;  // for a GPU's buffer
-        Bytes scratch;      // for a host buffer with gaps
-        FlightPtr fetching = std::make_shared<Flight>();
-        copy::TicketPtr unpacking;
-    };
+    enum class Step { starting, mapping, awaiting_data, copying, streaming, answering };
 
     [[nodiscard]] bool remote() const;
     void start();
     void start_direct();
-    std::vector<copy::Source> sources_in(const cuda::ContextPtr& context);
+    std::optional<std::vector<copy::Source>> sources_in(const cuda::ContextPtr& context);
     void pull(const std::string& reason);
     void unpack_data();
     void finish_copy();
-    State stream();
-    bool fetch(Chunk& chunk);
-    bool settle(Piece& piece);
     void answer();
 
     Services& services_;
@@ -60,10 +49,8 @@ class Incoming : public Transfer {
     Route route_;
     Bytes data_;
     bool sender_failed_ = false;
-    std::int64_t outstanding_ = 0;  // bytes pulled and not yet handed over as chunks
     copy::TicketPtr ticket_;
-    std::list<std::unique_ptr<Chunk>> chunks_;
-    std::list<Piece> pieces_;
+    Intake intake_;
     FlightPtr flight_ = std::make_shared<Flight>();
     Status status_;
 };

@@ -16,10 +16,11 @@ constexpr unsigned kPollsPerClockReading = 64;
 
 }  // namespace
 
-Lane::Lane(const ucxvmm_job& job, copy::Copier& copier, int index, ucp_worker_h worker)
-    : services_(job, copier, index, worker), worker_(worker) {}
+Lane::Lane(const ucxvmm_job& job, copy::Copier& copier, registration::Registrar& registrar,
+           int index, ucp_worker_h worker)
+    : services_(job, copier, registrar, index, worker), worker_(worker) {}
 
-void Lane::send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer buffer,
+void Lane::send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer&& buffer,
                 ucxvmm_operation* operation) {
     const std::uint64_t number = ++last_number_;
     Outgoing& transfer =
@@ -64,6 +65,28 @@ void Lane::on_offer(Key key, Reader in) {
     }
 }
 
+void Lane::on_wish(PeerId peer, Reader in) {
+    const auto mailbox = in.get<peer::Mailbox::Address>();
+    const auto ids = in.get_all<std::uint64_t>();
+    Reader::require(!ids.empty() && ids.size() <= peer::kMostDescriptorsAtOnce);
+    const Status status = attempt([&] {
+        peer::Mailbox::deliver(mailbox, services_.channel.self(),
+                               services_.exports.descriptors_for(ids, peer));
+    });
+    services_.channel.send(peer, Verb::granted, 0, services_.chores,
+                           [&](Writer& out) { out.put_status(status); });
+}
+
+void Lane::on_granted(PeerId peer, Reader in) {
+    services_.imports.granted(peer, in.get_status());
+    services_.send_wish(peer);
+    for (const std::uint64_t number : std::exchange(services_.peers[peer].awaiting_grant, {})) {
+        if (incoming_.contains({peer, number})) {
+            wake_incoming({peer, number});
+        }
+    }
+}
+
 void Lane::handle(const Message& message) {
     const Key key{message.header.from, message.header.subject};
     switch (message.header.verb) {
@@ -75,6 +98,14 @@ void Lane::handle(const Message& message) {
             return wake_incoming(key).on_failed(message.body());
         case Verb::pull:
             return wake_outgoing(key.second).on_pull(message.body());
+        case Verb::relay:
+            return wake_incoming(key).on_relay(message.body());
+        case Verb::relayed:
+            return wake_outgoing(key.second).on_relayed(message.body());
+        case Verb::wish:
+            return on_wish(key.first, message.body());
+        case Verb::granted:
+            return on_granted(key.first, message.body());
         case Verb::done:
             return wake_outgoing(key.second).on_done(message.body());
         default:
@@ -117,6 +148,7 @@ void Lane::do_chores() {
         next_check_ = now + kChorePeriod;
         services_.exports.check();
         services_.send_revocations();
+        services_.registrar.check();
         services_.copier.tidy();
     }
 }

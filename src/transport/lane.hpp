@@ -26,9 +26,10 @@ class Lane : Immovable {
         layout::Layout layout;
     };
 
-    Lane(const ucxvmm_job& job, copy::Copier& copier, int index, ucp_worker_h worker);
+    Lane(const ucxvmm_job& job, copy::Copier& copier, registration::Registrar& registrar, int index,
+         ucp_worker_h worker);
 
-    void send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer buffer,
+    void send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer&& buffer,
               ucxvmm_operation* operation);
     void receive(std::uint64_t tag, std::uint64_t mask, Destination destination,
                  ucxvmm_operation* operation);
@@ -69,6 +70,8 @@ class Lane : Immovable {
 
     void handle(const Message& message);
     void on_offer(Key key, Reader in);
+    void on_wish(PeerId peer, Reader in);
+    void on_granted(PeerId peer, Reader in);
     Incoming& wake_incoming(Key key);
     Outgoing& wake_outgoing(std::uint64_t number);
     void take_arrivals();

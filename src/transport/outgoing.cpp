@@ -1,19 +1,11 @@
 #include "transport/outgoing.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/log.hpp"
 #include "peer/node.hpp"
 
 namespace ucxvmm::transport {
-namespace {
-
-// Enough to overlap packing, sending and unpacking, and little enough that a receiver which is
-// slow to fetch leaves most of the pool to others.
-constexpr std::int64_t kStagedBytesPerPeer = 8 * copy::kSlabBytes;
-
-}  // namespace
 
 Outgoing::Outgoing(Services& services, std::uint64_t number, PeerId peer, memory::Buffer buffer,
                    ucxvmm_operation* operation)
@@ -22,7 +14,8 @@ Outgoing::Outgoing(Services& services, std::uint64_t number, PeerId peer, memory
       peer_id_(peer),
       peer_(services.peers[peer]),
       buffer_(std::move(buffer)),
-      operation_(operation) {}
+      operation_(operation),
+      feed_(services, number, peer, buffer_) {}
 
 Distance Outgoing::distance() const {
     if (peer_.remote || !settings().same_node) {
@@ -33,15 +26,19 @@ Distance Outgoing::distance() const {
 }
 
 void Outgoing::share(Offer& offer) {
+    std::vector<memory::Mapping> mappings;
+    mappings.reserve(buffer_.segments.size());
     for (const memory::Segment& segment : buffer_.segments) {
-        auto shared = services_.exports.share(segment.mapping, peer_id_);
-        offer.segments.push_back({*shared, segment.stream});
-        exports_.push_back(std::move(shared));
+        mappings.push_back(segment.mapping);
+    }
+    exports_ = services_.exports.share(mappings, peer_id_);
+    for (std::size_t i = 0; i < exports_.size(); ++i) {
+        offer.segments.push_back({*exports_[i], buffer_.segments[i].stream});
     }
 }
 
 void Outgoing::announce(std::uint64_t tag, bool synchronous) {
-    Choice choice = choose_route(buffer_, distance());
+    RouteChoice choice = choose_route(buffer_, distance());
     Offer offer{tag, buffer_.layout.size(), peer::node_identity(), {}, synchronous, buffer_.layout,
                 {}};
     if (choice.route == Route::direct && distance() != Distance::same_process) {
@@ -51,11 +48,11 @@ void Outgoing::announce(std::uint64_t tag, bool synchronous) {
         services_.send_revocations();
     }
     if (choice.route == Route::pipeline) {
-        explain_once("sending by the pipeline: " + choice.reason);
+        explain_once("not sending directly: " + choice.reason);
     }
-    offer.route = route_ = choice.route;
-    if (route_ == Route::eager) {
-        wanted_ = offer.bytes;
+    offer.route = offered_ = choice.route;
+    if (offered_ == Route::eager) {
+        feed_.start(Feed::Way::eager, offer.bytes);
         awaits_done_ = synchronous;
     }
     services_.channel.send(peer_id_, Verb::offer, number_, flight_,
@@ -63,91 +60,50 @@ void Outgoing::announce(std::uint64_t tag, bool synchronous) {
     services_.channel.send_marker(peer_id_, tag, flight_);
 }
 
+Feed::Way Outgoing::way_for(const Pull& pull) {
+    cuda::ContextPtr context;
+    attempt([&] { context = services_.copier.sole_context(buffer_); });
+    if (!context || pull.remote == 0) {
+        return context && pull.relay != 0 && settings().same_node ? Feed::Way::relay
+                                                                  : Feed::Way::pinned;
+    }
+    const NicChoice choice = choose_nic_path(buffer_, services_.registrar.abilities());
+    if (choice.path == NicPath::in_place) {
+        return Feed::Way::in_place;
+    }
+    explain_once("not sending in place: " + choice.reason);
+    return choice.path == NicPath::device ? Feed::Way::device : Feed::Way::pinned;
+}
+
 void Outgoing::on_pull(Reader in) {
-    const auto wanted = in.get<std::int64_t>();
-    Reader::require(wanted_ == 0 && wanted > 0 && wanted <= buffer_.layout.size());
-    peer_.remote = in.get<std::uint8_t>() != 0;
-    wanted_ = wanted;
-    route_ = Route::pipeline;
+    const auto pull = in.get<Pull>();
+    Reader::require(!feed_.started() && pull.bytes > 0 && pull.bytes <= buffer_.layout.size());
+    peer_.remote = pull.remote != 0;
+    feed_.start(way_for(pull), pull.bytes);
 }
 
 void Outgoing::on_done(Reader in) {
     if (const Status status = in.get_status(); !status.ok()) {
-        status_.keep_first({status.code, "at the receiver: " + status.cause});
+        answer_ = {status.code, "at the receiver: " + status.cause};
     }
     awaits_done_ = false;
 }
 
-void Outgoing::pack_more() {
-    const bool eager = route_ == Route::eager;
-    while (packed_ < wanted_ && (eager || peer_.staged_bytes < kStagedBytesPerPeer)) {
-        const std::int64_t size = std::min(copy::kSlabBytes, wanted_ - packed_);
-        auto lease = services_.copier.try_lease(eager ? copy::Use::eager : copy::Use::sending, size,
-                                                buffer_);
-        if (!lease) {
-            return;
-        }
-        const Piece& piece = pieces_.emplace_back(
-            Piece{packed_, *std::move(lease), std::make_shared<copy::Ticket>(route_)});
-        peer_.staged_bytes += size;
-        packed_ += size;
-        services_.copier.pack(buffer_, piece.position, piece.lease, piece.packing);
-        if (size == copy::kSlabBytes) {  // in a batch, the first chunk would wait for the last
-            services_.copier.launch();
-        }
-    }
-}
-
-void Outgoing::send_packed() {
-    for (; !pieces_.empty() && pieces_.front().packing->done(); pieces_.pop_front()) {
-        const Piece& piece = pieces_.front();
-        status_.keep_first(piece.packing->status());
-        if (status_.ok() && route_ == Route::pipeline) {
-            const Posted& posted =
-                posted_.emplace_back(Posted{piece.lease.size, std::make_shared<Flight>()});
-            services_.channel.send_chunk(peer_id_, number_, piece.position, piece.lease,
-                                         posted.flight);
-        } else {
-            peer_.staged_bytes -= piece.lease.size;
-        }
-        if (status_.ok() && route_ == Route::eager) {
-            services_.channel.send(peer_id_, Verb::data, number_, flight_, [&](Writer& out) {
-                out.put_raw({piece.lease.data, static_cast<std::size_t>(piece.lease.size)});
-            });
-        }
-        sent_ += status_.ok() ? piece.lease.size : 0;
-    }
-}
-
-void Outgoing::reap_posted() {
-    for (; !posted_.empty() && posted_.front().flight->pending == 0; posted_.pop_front()) {
-        status_.keep_first(posted_.front().flight->status);
-        peer_.staged_bytes -= posted_.front().bytes;
-    }
-}
-
 State Outgoing::advance() {
-    send_packed();
-    reap_posted();
-    if (status_.ok()) {
-        status_ = attempt([&] { pack_more(); });
+    if (const State state = feed_.advance(); state != State::finished) {
+        return state;
     }
-    if (!status_.ok() && pieces_.empty() && sent_ < wanted_) {
-        wanted_ = sent_;
-        services_.channel.send(peer_id_, Verb::failed, number_, flight_, [&](Writer& out) {
-            out.put(sent_);
-            out.put_status(status_);
-        });
-    }
-    if (sent_ < wanted_ || !posted_.empty() || flight_->pending > 0) {
+    if (flight_->pending > 0) {
         return State::busy;
     }
     if (awaits_done_ && flight_->status.ok()) {
         return State::waiting;
     }
-    status_.keep_first(flight_->status);
-    count_sent(route_, buffer_.layout.size());
-    services_.complete(operation_, status_, 0, 0);
+    Status status = feed_.status();
+    status.keep_first(answer_);
+    status.keep_first(flight_->status);
+    count_sent(feed_.started() ? feed_.route() : offered_, buffer_.layout.size());
+    services_.complete(operation_, status, 0, 0);
     return State::finished;
 }
 

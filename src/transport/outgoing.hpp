@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <list>
 #include <vector>
 
+#include "transport/feed.hpp"
 #include "transport/route.hpp"
 #include "transport/transfer.hpp"
 
@@ -19,26 +19,14 @@ class Outgoing : public Transfer {
     void announce(std::uint64_t tag, bool synchronous);
 
     void on_pull(Reader in);
+    void on_relayed(Reader in) { feed_.on_relayed(in); }
     void on_done(Reader in);
     State advance() override;
 
   private:
-    struct Piece {
-        std::int64_t position;
-        copy::Lease lease;
-        copy::TicketPtr packing;
-    };
-
-    struct Posted {
-        std::int64_t bytes;
-        FlightPtr flight;
-    };
-
     [[nodiscard]] Distance distance() const;
     void share(Offer& offer);
-    void pack_more();
-    void send_packed();
-    void reap_posted();
+    Feed::Way way_for(const Pull& pull);
 
     Services& services_;
     std::uint64_t number_;
@@ -47,16 +35,12 @@ class Outgoing : public Transfer {
     memory::Buffer buffer_;
     ucxvmm_operation* operation_;
 
-    Route route_ = Route::pipeline;
-    std::vector<copy::Hold> exports_;
+    Route offered_ = Route::pipeline;
+    std::vector<std::shared_ptr<const peer::Shared>> exports_;
     bool awaits_done_ = true;
-    std::int64_t wanted_ = 0;  // bytes to pack and send
-    std::int64_t packed_ = 0;
-    std::int64_t sent_ = 0;
-    std::list<Piece> pieces_;
-    std::list<Posted> posted_;
+    Feed feed_;
     FlightPtr flight_ = std::make_shared<Flight>();
-    Status status_;
+    Status answer_;
 };
 
 }  // namespace ucxvmm::transport

@@ -5,8 +5,9 @@
 // k-th offer with that tag, because a receive that matches one of them matches them all.
 //
 //     eager      offer, data ->                  (<- done, if synchronous)
-//     direct     offer ->                        <- done
-//     pipeline   offer ->    <- pull    chunks ->    <- done
+//     direct     offer ->    (<- wish    granted ->)    <- done
+//     relay      offer ->    <- pull    relay ->    <- relayed    <- done
+//     otherwise  offer ->    <- pull    chunks ->    <- done
 #pragma once
 
 #include <cstdint>
@@ -34,12 +35,16 @@ inline ucxvmm_peer peer_of(PeerId id) {
 }
 
 enum class Verb : std::uint16_t {
-    offer,   // an Offer
-    data,    // the packed bytes of an eager message
-    failed,  // the bytes sent so far and a status: no more will come
-    pull,    // the bytes wanted, and whether the sender is on another node
-    done,    // a status
-    revoke,  // the subject is a buffer id to unmap
+    offer,    // an Offer
+    data,     // the packed bytes of an eager message
+    failed,   // the bytes sent so far and a status: no more will come
+    pull,     // a Pull
+    relay,    // a RelayedPiece
+    relayed,  // its range and a status: the staging is free again
+    done,     // a status
+    wish,     // a mailbox, and the buffer ids of the VMM handles to put in it
+    granted,  // a status
+    revoke,   // the subject is a buffer id to unmap
 };
 
 struct Header {
@@ -54,6 +59,18 @@ struct ChunkHeader {
     std::uint64_t from;
     std::uint64_t transfer;
     std::int64_t position;
+};
+
+struct Pull {
+    std::int64_t bytes;
+    std::uint32_t remote;  // whether the two are on different nodes
+    std::uint32_t relay;   // whether the receiver can take relayed pieces
+};
+
+struct RelayedPiece {
+    peer::Shared slab;
+    std::int64_t address;
+    layout::Range range;
 };
 
 struct SharedSegment {

@@ -1,10 +1,30 @@
 #include "transport/route.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/error.hpp"
+#include "layout/blocks.hpp"
 
 namespace ucxvmm::transport {
 
-Choice choose_route(const memory::Buffer& buffer, Distance distance) {
+namespace {
+
+std::int64_t shortest_block(const layout::Node& node) {
+    if (node.shape != layout::Shape::list) {
+        return node.child ? shortest_block(*node.child) : node.size;
+    }
+    std::int64_t shortest = node.size;
+    for (std::int64_t i = 0; i < node.count && shortest >= kInPlaceBytes; ++i) {
+        shortest = std::min(shortest, node.entry(i) ? shortest_block(*node.entry(i))
+                                                    : node.start(i + 1) - node.start(i));
+    }
+    return shortest;
+}
+
+}  // namespace
+
+RouteChoice choose_route(const memory::Buffer& buffer, Distance distance) {
     if (buffer.layout.size() <= kEagerBytes) {
         return {Route::eager, {}};
     }
@@ -17,17 +37,51 @@ Choice choose_route(const memory::Buffer& buffer, Distance distance) {
     if (distance == Distance::same_process) {
         return {Route::direct, {}};
     }
+    std::size_t allocations = 0;
+    layout::Range last{-1, -1};
     for (const memory::Segment& segment : buffer.segments) {
+        allocations +=
+            std::exchange(last, segment.mapping.allocation) != segment.mapping.allocation ? 1U : 0U;
         if (!segment.mapping.shareable) {
             return {Route::pipeline,
-                    text(name_of(segment.mapping.kind), " memory cannot be mapped by the peer")};
+                    text("this ", name_of(segment.mapping.kind), " memory cannot be exported")};
         }
     }
-    if (buffer.segments.size() > kMostSharedAllocations) {
+    if (allocations > kMostSharedAllocations) {
         return {Route::pipeline,
                 text("the send buffer spans over ", kMostSharedAllocations, " allocations")};
     }
     return {Route::direct, {}};
+}
+
+bool reaches_staging(const registration::Abilities& abilities) {
+    return registration::obstacle({memory::Kind::device}, abilities).empty();
+}
+
+NicChoice choose_nic_path(const memory::Buffer& buffer, const registration::Abilities& abilities) {
+    const NicPath staged = reaches_staging(abilities) ? NicPath::device : NicPath::pinned;
+    for (const memory::Segment& segment : buffer.segments) {
+        if (std::string reason = registration::obstacle(segment.mapping, abilities);
+            !reason.empty()) {
+            return {staged, std::move(reason)};
+        }
+    }
+    if (shortest_block(*buffer.layout.node) < kInPlaceBytes) {
+        return {staged, "the datatype has blocks under 64 KiB"};
+    }
+    return {NicPath::in_place, {}};
+}
+
+layout::Range run_in_one_mapping(const memory::Buffer& buffer, layout::Range range) {
+    layout::Range run;
+    layout::for_each_block(buffer.layout, range,
+                           [&](std::int64_t at, std::int64_t, std::int64_t size) {
+                               run = run.empty() ? layout::Range{at, at + size} : run;
+                           });
+    const auto segment = std::partition_point(
+        buffer.segments.begin(), buffer.segments.end(),
+        [&](const memory::Segment& one) { return one.mapping.addresses.end <= run.begin; });
+    return layout::intersection(run, segment->mapping.addresses);
 }
 
 }  // namespace ucxvmm::transport

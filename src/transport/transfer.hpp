@@ -9,6 +9,7 @@
 #include "layout/wire.hpp"
 #include "peer/exports.hpp"
 #include "peer/imports.hpp"
+#include "registration/registrar.hpp"
 #include "transport/channel.hpp"
 
 namespace ucxvmm::transport {
@@ -17,14 +18,21 @@ namespace ucxvmm::transport {
 struct PeerState {
     layout::Encoder encoder;
     layout::Decoder decoder;
-    bool remote = false;            // known to be on another node
-    std::int64_t staged_bytes = 0;  // packed for it and not yet fetched
+    bool remote = false;                        // known to be on another node
+    std::int64_t staged_bytes = 0;              // packed for it and not yet fetched
+    std::int64_t relayed_bytes = 0;             // likewise, in device staging
+    bool relay_failed = false;                  // we cannot map its staging
+    std::vector<std::uint64_t> awaiting_grant;  // its transfers that lack a VMM handle
 };
 
 // What the transfers of one lane work with.
 struct Services {
-    Services(const ucxvmm_job& the_job, copy::Copier& the_copier, int lane, ucp_worker_h worker)
-        : job(the_job), copier(the_copier), channel(the_job, lane, worker) {}
+    Services(const ucxvmm_job& the_job, copy::Copier& the_copier,
+             registration::Registrar& the_registrar, int lane, ucp_worker_h worker)
+        : job(the_job),
+          copier(the_copier),
+          registrar(the_registrar),
+          channel(the_job, lane, worker) {}
 
     void complete(ucxvmm_operation* operation, const Status& status, std::uint64_t tag,
                   std::int64_t bytes) const {
@@ -40,8 +48,19 @@ struct Services {
         }
     }
 
+    // Asks a peer for the next VMM handles that we lack, if any.
+    void send_wish(PeerId peer) {
+        if (const auto wish = imports.next_wish(peer)) {
+            channel.send(peer, Verb::wish, 0, chores, [&](Writer& out) {
+                out.put(wish->mailbox);
+                out.put_all(wish->ids);
+            });
+        }
+    }
+
     const ucxvmm_job& job;
     copy::Copier& copier;
+    registration::Registrar& registrar;
     Channel channel;
     peer::Exports exports;
     peer::Imports imports;

@@ -13,7 +13,7 @@ TEST(Packing, RandomTypesPackAndUnpackAsOnTheHost) {
         const Type one = random_type(draw, recipe);
         const Type type = one.times(draw(1, 3));
         recipe += "x " + std::to_string(type.count);
-        const auto misalignment = static_cast<std::size_t>(draw(0, 1) * draw(0, 15));
+        const auto misalignment = static_cast<std::size_t>(draw(0, 1) == 0 ? 0 : draw(0, 15));
         const Array source(Kind::device, type, 1, misalignment);
         const auto size = static_cast<int>(type.bytes());
         const Array stream(draw(0, 1) == 0 ? Kind::device : Kind::host, {MPI_BYTE, size}, 2);
@@ -119,7 +119,8 @@ TEST_F(Datatypes, F1_IntsArriveAsAVectorInOneKernel) {
     const Traffic traffic;
     exchange({Kind::device, {MPI_INT, 65536}},
              {Kind::device, Type::make(MPI_Type_vector, 16, 4096, 8192, MPI_INT)}, best_route());
-    EXPECT_EQ(traffic.on(best_route()).launches, sender && best_route() == "direct" ? 0U : 1U);
+    const bool in_place = std::getenv("UCXVMM_GPUDIRECT") != nullptr && traffic.on("pipeline").launches == 0;
+    EXPECT_EQ(traffic.on(best_route()).launches, in_place || (sender && best_route() == "direct") ? 0U : 1U);
 }
 
 TEST_F(Datatypes, ManyIrregularBlocksTakeOneLaunch) {
@@ -207,7 +208,7 @@ TEST_F(Bottom, SeveralDeviceAllocationsShareALaunch) {
 }
 
 TEST_F(Bottom, AHundredAllocationsTakeOneLaunch) {
-    exchange_arrays(std::vector(100, Kind::device), 100, false, "pipeline");
+    exchange_arrays(std::vector(100, Kind::device), 100, false, staged_route());
 }
 
 TEST_F(Bottom, HostAndDeviceBlocksBothArrive) {

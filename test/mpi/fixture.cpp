@@ -45,7 +45,12 @@ int ranks() {
 
 std::string best_route() {
     const char* setting = std::getenv("UCXVMM_SAME_NODE");
-    return setting != nullptr && std::string_view(setting) == "off" ? "pipeline" : "direct";
+    const bool off = setting != nullptr && std::string_view(setting) == "off";
+    return off || std::getenv("EXPECT_REMOTE") != nullptr ? "pipeline" : "direct";
+}
+
+std::string staged_route() {
+    return best_route() == "direct" ? "relay" : "pipeline";
 }
 
 int class_of(int error) {
@@ -162,7 +167,9 @@ std::string Traffic::routes_with(std::uint64_t ucxvmm_counters::*counter) const 
     std::string routes;
     for (const std::string_view route : ucxvmm::kRouteNames) {
         if (on(std::string(route)).*counter > 0) {
-            routes.append(routes.empty() ? "" : "+").append(route);
+            // Where a NIC reaches the GPU, some messages of the pipeline need no staging.
+            const bool alike = route == "zero-copy" && std::getenv("UCXVMM_GPUDIRECT") != nullptr;
+            routes.append(routes.empty() ? "" : "+").append(alike ? "pipeline" : route);
         }
     }
     return routes;

@@ -18,6 +18,8 @@ int ranks();
 
 // The route of a large message between two device buffers in this run.
 std::string best_route();
+// Likewise, from memory that cannot be exported.
+std::string staged_route();
 
 int class_of(int error);
 std::string text_of(int error);
@@ -104,10 +106,10 @@ class Pair : public testing::Test {
     void SetUp() override;
     void TearDown() override;
 
-    int send(const Array& from, int tag = 0) const;
+    [[nodiscard]] int send(const Array& from, int tag = 0) const;
     int receive(const Array& to, int tag = 0);
-    MPI_Request start_send(const Array& from, int tag = 0) const;
-    MPI_Request start_receive(const Array& to, int tag = 0) const;
+    [[nodiscard]] MPI_Request start_send(const Array& from, int tag = 0) const;
+    [[nodiscard]] MPI_Request start_receive(const Array& to, int tag = 0) const;
     int wait(MPI_Request request);
     [[nodiscard]] std::size_t bytes_received() const;
 

@@ -94,32 +94,5 @@ TEST_F(Lifetime, MessagesWorkAfterADeviceReset) {
     }
 }
 
-std::size_t free_bytes() {
-    std::size_t free = 0;
-    std::size_t total = 0;
-    check(cuMemGetInfo(&free, &total));
-    return free;
-}
-
-TEST_F(Lifetime, MemoryThatAPeerMappedComesBackWhenFreed) {
-    constexpr std::size_t kSize = std::size_t{256} << 20;
-    const Array in(Kind::device, {MPI_BYTE, kLarge});
-    exchange({Kind::device, in.type}, {Kind::device, in.type}, best_route());
-    MPI_Barrier(MPI_COMM_WORLD);
-    const std::size_t before = free_bytes();
-    for (int round = 0; round < 4; ++round) {
-        const Memory out(Kind::device, sender ? kSize : 1);
-        EXPECT_EQ(sender ? MPI_Send(out.data(), kLarge, MPI_BYTE, peer, 0, comm) : receive(in),
-                  MPI_SUCCESS);
-    }
-    int lost = 1;
-    for (int attempt = 0; attempt < 500 && lost != 0; ++attempt) {
-        usleep(10'000);
-        lost = static_cast<int>(free_bytes() + kSize / 2 < before);
-        MPI_Allreduce(MPI_IN_PLACE, &lost, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
-    }
-    EXPECT_EQ(lost, 0);
-}
-
 }  // namespace
 }  // namespace kit

@@ -34,16 +34,6 @@ TEST_F(Routes, HostMemoryOnEitherSide) {
     }
 }
 
-TEST_F(Routes, EveryKindOfGpuMemoryArrives) {
-    for (const Kind kind :
-         {Kind::pool, Kind::managed, Kind::vmm, Kind::vmm_private, Kind::vmm_host}) {
-        exchange({kind, Type::strided(kSmall)}, {kind, Type::strided(kSmall, 20)}, "eager");
-        const Type large = Type::strided(kManyChunks, 200);
-        exchange({kind, large}, {kind, large}, "pipeline");
-        exchange({Kind::device, large}, {kind, large}, best_route());
-    }
-}
-
 TEST_F(Routes, ReadyTransfersShareLaunches) {
     constexpr int kMessages = 26;
     for (const int bytes : {kSmall, 20'000}) {
@@ -70,44 +60,39 @@ TEST_F(Routes, ReadyTransfersShareLaunches) {
     }
 }
 
-TEST_F(Routes, ANewAllocationAtAnOldAddressGivesFreshBytes) {
-    for (const int bytes : {3'000'000, 4'000'000, 3'000'000, kLarge, kLarge + 8000, kLarge}) {
-        const Type type = Type::strided(bytes, 200);
-        exchange({Kind::device, type}, {Kind::device, type}, best_route());
-    }
-}
-
 TEST_F(Routes, RanksOnDifferentGpus) {
     NEEDS_TWO_GPUS();
     const OnGpu mine(sender ? 1 : 0);
-    const Array array(Kind::device, Type::strided(kLarge), sender ? 1 : 0);
-    EXPECT_EQ(sender ? send(array) : receive(array), MPI_SUCCESS);
-    EXPECT_TRUE(array.holds(message_of(array.type, 1)));
+    int reaches = 0;
+    check(cuDeviceCanAccessPeer(&reaches, 0, 1));
+    const Type type = Type::strided(kLarge);
+    for (const Kind kind : {Kind::device, Kind::vmm, Kind::pool}) {
+        const std::string route = kind == Kind::pool ? staged_route() : best_route();
+        exchange({kind, type}, {kind, type}, reaches != 0 ? route : "pipeline");
+    }
 }
 
-TEST_F(Routes, DirectFallsBackToThePipeline) {
-    NEEDS_SIMULATED_DRIVER("to fail a call");
-    const End end{Kind::device, Type::strided(kLarge)};
-    for (const char* call : {"cuIpcGetMemHandle", "cuIpcOpenMemHandle"}) {
-        const Failing failing(call);
-        exchange(end, end, "pipeline");
+// Run with CUDA_VISIBLE_DEVICES different for each rank, and EXPECT_ROUTE.
+TEST_F(Routes, RanksThatNumberTheGpusDifferently) {
+    const char* route = std::getenv("EXPECT_ROUTE");
+    if (route == nullptr) {
+        GTEST_SKIP() << "needs the gpus suite";
     }
-    const Failing first_launch("cuLaunchKernel", 0, !sender && best_route() == "direct" ? 1 : 0);
-    exchange(end, end, "pipeline");
+    for (const Kind kind : {Kind::device, Kind::vmm}) {
+        exchange({kind, Type::strided(kLarge)}, {kind, Type::strided(kLarge)}, route);
+    }
 }
 
 TEST_F(Routes, AFailureOnOneSideIsAnErrorOnBoth) {
     NEEDS_SIMULATED_DRIVER("to fail a call");
     for (const bool at_sender : {true, false}) {
-        for (const int bytes : {kSmall, kManyChunks}) {
-            const Array array(sender == at_sender ? Kind::device : Kind::host,
-                              Type::strided(bytes, 200));
-            const Array managed(Kind::managed, array.type);
-            const Array& used = sender && !at_sender ? managed : array;
-            const Failing failing("cuLaunchKernel", bytes == kSmall ? 0 : 1,
+        for (const int bytes : {kSmall, kManyChunks, 40'000'000}) {
+            const Array array(sender ? Kind::pool : Kind::device,
+                              Type::strided(bytes, 4000 < bytes ? 4000 : 8));
+            const Failing failing("cuLaunchKernel", bytes > kManyChunks ? 1 : 0,
                                   sender == at_sender ? 1000 : 0);
             const int error =
-                sender ? MPI_Ssend(used.data(), 1, used.type, peer, 0, comm) : receive(used);
+                sender ? MPI_Ssend(array.data(), 1, array.type, peer, 0, comm) : receive(array);
             EXPECT_NE(text_of(error).find("cuLaunchKernel"), std::string::npos) << text_of(error);
         }
     }

@@ -45,7 +45,7 @@ run_across_the_wire() {
     local status=0
     # A message to oneself never crosses the wire.
     local -a tests=("$programs/test/mpi/tests"
-        '--gtest_filter=-Lifetime.*:Packing.*:*ToOneself*:*WithinCommSelf*')
+        "--gtest_filter=-Lifetime.*:Packing.*:*ToOneself*:*WithinCommSelf*:$elsewhere")
     # mpiexec stays outside: its ranks reach it through descriptors that they inherit.
     EXPECT_REMOTE=1 UCX_TLS=tcp,self UCX_NET_DEVICES=wire UCX_PROTO_ENABLE=n between_namespaces \
         launch "$limit" 1 ip netns exec node1 "${tests[@]}" : -n 1 ip netns exec node2 "${tests[@]}" 2>&1 |

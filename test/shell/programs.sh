@@ -76,6 +76,43 @@ the_benchmark_names_a_bad_argument() {
         [[ $output == *"'face_w' is not one of the layouts"* ]]
 }
 
+the_example_without_mpi_packs_a_column() {
+    prints 'column 3 ends in 65283' timeout "$limit" "$programs/examples/ucx_pack"
+}
+
+info_checks_every_kind() {
+    local report
+    report=$("$prefix/bin/ucxvmm-info" --check --json) && python3 -c '
+import json, sys
+report = json.load(sys.stdin)
+routes = {row["kind"]: row["same_node"]["route"] for row in report["memory"]}
+assert (routes["device"], routes["vmm"], routes["pool"]) == ("direct", "direct", "relay"), routes
+assert {row["kind"] for row in report["checks"] if row["ok"]} == set(routes), report["checks"]
+assert report["settings"]["UCXVMM_DEVICE_STAGING"] == "64M" and report["gpus"]' <<<"$report" &&
+        UCXVMM_DEVICE_STAGING=0 prints 'UCXVMM_DEVICE_STAGING: 0' "$prefix/bin/ucxvmm-info"
+}
+
+info_fails_on_a_fault() {
+    CUDA_VISIBLE_DEVICES='' prints 'gpus: none' "$prefix/bin/ucxvmm-info" &&
+        ! CUDA_VISIBLE_DEVICES='' "$prefix/bin/ucxvmm-info" --check &&
+        ! "$prefix/bin/ucxvmm-info" --chek &&
+        { [[ $driver == gpu ]] || ! CUDA_SIM_FAIL=cuMemExportToShareableHandle "$prefix/bin/ucxvmm-info" --check; }
+}
+
+without_device_staging_pools_take_the_pipeline() {
+    UCXVMM_DEVICE_STAGING=0 UCXVMM_STATS=1 prints 'rank=1 route=pipeline sent=[1-9]' \
+        launch "$limit" 2 "$programs/bench/layouts" --check-only --memory pool vec_16Kx16
+}
+
+a_static_cuda_runtime_gets_fresh_bytes() {
+    launch "$limit" 2 "$programs/test/static_runtime"
+}
+
+an_unsafe_ucx_setting_is_overridden_with_one_warning() {
+    [[ $(LD_LIBRARY_PATH=$root/build/cuda-ucx/lib:$LD_LIBRARY_PATH UCX_CUDA_COPY_REG_WHOLE_ALLOC=on \
+        "$prefix/bin/ucxvmm-info" --check 2>&1 | grep -c "REG_WHOLE_ALLOC=off and not your 'on'") == 1 ]]
+}
+
 check mpichversion_names_the_device
 check halo_matches_the_serial_run
 check stats_name_the_route
@@ -88,3 +125,17 @@ check no_support_is_claimed_without_a_gpu
 check no_driver_is_no_error
 check the_benchmarks_layouts_arrive
 check the_benchmark_names_a_bad_argument
+check the_example_without_mpi_packs_a_column
+check info_checks_every_kind
+check info_fails_on_a_fault
+check without_device_staging_pools_take_the_pipeline
+if [[ $driver == gpu ]]; then
+    check a_static_cuda_runtime_gets_fresh_bytes
+else
+    echo "SKIP a_static_cuda_runtime_gets_fresh_bytes: needs a GPU"
+fi
+if [[ $driver == gpu && -d $root/build/cuda-ucx ]]; then
+    check an_unsafe_ucx_setting_is_overridden_with_one_warning
+else
+    echo "SKIP an_unsafe_ucx_setting_is_overridden_with_one_warning: needs a GPU and UCX 1.22"
+fi

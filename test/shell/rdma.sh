@@ -17,11 +17,24 @@ the_bytes_crossed_the_device() {
     ((bytes > 1024 * 1024 && packets * 4096 >= bytes))
 }
 
+# Zero-copy with ODP and a UCX that keeps to it, and otherwise the pipeline.
+registration_tests() {
+    EXPECT_MANAGED_ROUTE=$(UCXVMM_SAME_NODE=off "$prefix/bin/ucxvmm-info" | awk '
+        /kind: managed/ { found = 1 } found && /route:/ && !route { route = $2 } END { print route }')
+    export EXPECT_MANAGED_ROUTE
+    echo "Managed memory is to take the route $EXPECT_MANAGED_ROUTE."
+    "$programs/test/unit/tests" --gtest_filter='Verbs*' &&
+        UCXVMM_SAME_NODE=off launch "$limit" 2 "$programs/test/mpi/tests" --gtest_filter='Verbs*'
+}
+
 in_the_guest() {
     local status=0 packets_before
-    local filter='Verbs*:*.F1_*:Routes.EagerEnds*:Routes.HostMemoryOnEitherSide:*Modes.NonblockingIn*'
+    local filter='*.F1_*:Routes.EagerEnds*:Routes.HostMemoryOnEitherSide:*Modes.NonblockingIn*'
     export UCX_TLS=rc_verbs,ud_verbs,self UCX_NET_DEVICES=rxe0:1
-    "$programs/test/unit/tests" --gtest_filter='Verbs*' || status=$?
+    registration_tests || status=$?
+    if [[ -d $root/build/cuda-ucx ]]; then
+        LD_LIBRARY_PATH=$root/build/cuda-ucx/lib:$LD_LIBRARY_PATH registration_tests || status=$?
+    fi
     packets_before=$(received_packets)
     UCXVMM_SAME_NODE=off launch "$limit" 2 "$programs/test/mpi/tests" --gtest_filter="$filter" 2>&1 |
         tee "$scratch/verbs.log" || status=$?
@@ -39,8 +52,9 @@ boot_the_guest() {
     # The guest has no GPU, whatever this machine has.
     [[ $driver == simulated ]] || use_simulated_driver
     "$root/test/rdma/guest" "${options[@]}" bash -o pipefail -c "$(
-        declare -p prefix programs limit
-        declare -f check launch received_packets the_bytes_crossed_the_device in_the_guest
+        declare -p root prefix programs limit
+        declare -f check launch received_packets the_bytes_crossed_the_device registration_tests \
+            in_the_guest
     ); scratch=/tmp; in_the_guest"
 }
 

@@ -180,7 +180,7 @@ void AddressSpace::close(std::uintptr_t base) {
     }
 }
 
-std::byte* AddressSpace::bytes_of(const Region& region, std::uintptr_t address) const {
+std::byte* AddressSpace::bytes_of(const Region& region, std::uintptr_t address) {
     const bool hidden = region.memory && !cpu_may_touch(region.kind);
     return reinterpret_cast<std::byte*>(hidden ? address + kArenaBytes : address);
 }
@@ -196,8 +196,8 @@ std::byte* KernelMemory::look_up(std::uintptr_t address, std::size_t size) const
         fault("illegal", address, CUDA_ERROR_ILLEGAL_ADDRESS);
     }
     windows_.at(next_window_++ % windows_.size()) = {
-        region->span, address_space().bytes_of(*region, region->span.base)};
-    return address_space().bytes_of(*region, address);
+        region->span, AddressSpace::bytes_of(*region, region->span.base)};
+    return AddressSpace::bytes_of(*region, address);
 }
 
 }  // namespace sim

@@ -60,7 +60,7 @@ class AddressSpace {
     void close(std::uintptr_t base);
 
     // Where the bytes of an address in the region really are.
-    [[nodiscard]] std::byte* bytes_of(const Region& region, std::uintptr_t address) const;
+    static std::byte* bytes_of(const Region& region, std::uintptr_t address);
 
   private:
     Region& exactly(std::uintptr_t base);

@@ -117,7 +117,8 @@ CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, CUdevice dev) 
     return call(__func__, [&] {
         primary(dev);
         if (attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) {
-            *pi = 2;
+            // Few make each thread loop. Many make a huge copy run through memory in order.
+            *pi = std::getenv("CUDA_SIM_WIDE") != nullptr ? 1 << 20 : 2;
         } else {
             require(attrib == CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
             *pi = 1;
@@ -197,5 +198,17 @@ CUresult cuCtxSynchronize() {
     return call(__func__, [] {
         sim::current_context()->drain();
         sim::current_context();
+    });
+}
+
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice dev) {
+    return call(__func__, [&] {
+        *uuid = {{'s', 'i', 'm', static_cast<char>(sim::physical_device(dev))}};
+    });
+}
+
+CUresult cuDeviceCanAccessPeer(int* canAccessPeer, CUdevice dev, CUdevice peerDev) {
+    return call(__func__, [&] {
+        *canAccessPeer = sim::can_reach(dev, sim::physical_device(peerDev)) ? 1 : 0;
     });
 }

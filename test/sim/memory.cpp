@@ -18,13 +18,13 @@ using sim::require;
 
 namespace {
 
-CUdeviceptr allocate(Kind kind, std::size_t size) {
+CUdeviceptr allocate(Kind kind, std::size_t size, bool from_pool = false) {
     require(size > 0);
     CUcontext context = sim::current_context();
     return address_space().add(
         {{0, size},
          kind,
-         kind == Kind::pool ? nullptr : context,
+         from_pool ? nullptr : context,
          context->device,
          Physical::create(size, sim::physical_device(context->device), kind == Kind::device)});
 }
@@ -55,7 +55,7 @@ std::byte* run_at(std::uintptr_t address, std::size_t& size) {
         return reinterpret_cast<std::byte*>(address);
     }
     size = std::min(size, region->span.base + region->span.size - address);
-    return address_space().bytes_of(*region, address);
+    return sim::AddressSpace::bytes_of(*region, address);
 }
 
 void copy(std::uintptr_t to, std::uintptr_t from, std::size_t bytes) {
@@ -77,7 +77,28 @@ CUresult cuMemAllocManaged(CUdeviceptr* dptr, size_t bytesize, unsigned /*flags*
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr* dptr, size_t bytesize, CUstream /*stream*/) {
-    return call(__func__, [&] { *dptr = allocate(Kind::pool, bytesize); });
+    return call(__func__, [&] { *dptr = allocate(Kind::pool, bytesize, true); });
+}
+
+struct CUmemPoolHandle_st {
+    Kind kind;
+};
+
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* poolProps) {
+    return call(__func__, [&] {
+        *pool = new CUmemPoolHandle_st{
+            poolProps->allocType == CU_MEM_ALLOCATION_TYPE_PINNED ? Kind::pool : Kind::managed};
+    });
+}
+
+// Nothing is kept for reuse, so there is nothing to trim.
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t /*bytes*/) {
+    return call(__func__, [&] { require(pool != nullptr); });
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* dptr, size_t bytesize, CUmemoryPool pool,
+                                 CUstream /*stream*/) {
+    return call(__func__, [&] { *dptr = allocate(pool->kind, bytesize, true); });
 }
 
 CUresult cuMemHostAlloc(void** pp, size_t bytesize, unsigned /*flags*/) {

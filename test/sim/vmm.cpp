@@ -1,4 +1,7 @@
 // Virtual memory management: handles, reservations, and the mappings between them.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "test/sim/address_space.hpp"
 #include "test/sim/calls.hpp"
 #include "test/sim/device.hpp"
@@ -116,5 +119,35 @@ CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location
             location->type == CU_MEM_LOCATION_TYPE_DEVICE &&
             (mapping_at(ptr).reachable_from >> static_cast<unsigned>(location->id) & 1U) != 0;
         *flags = allowed ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    });
+}
+
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* addr) {
+    return call(__func__, [&] {
+        const sim::Region region = mapping_at(reinterpret_cast<CUdeviceptr>(addr));
+        *handle = reinterpret_cast<std::uintptr_t>(new Handle{region.memory, region.device});
+    });
+}
+
+// The descriptor is a file that holds the token.
+CUresult cuMemExportToShareableHandle(void* shareableHandle, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType /*type*/,
+                                      unsigned long long /*flags*/) {
+    return call(__func__, [&] {
+        const Physical::Token& token = handle_of(handle)->memory->token();
+        require(token.exportable != 0);
+        const int file = memfd_create("simulated GPU handle", MFD_CLOEXEC);
+        require(write(file, &token, sizeof(token)) == sizeof(token), CUDA_ERROR_OPERATING_SYSTEM);
+        *static_cast<int*>(shareableHandle) = file;
+    });
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* osHandle,
+                                        CUmemAllocationHandleType /*type*/) {
+    return call(__func__, [&] {
+        Physical::Token token{};
+        const auto file = static_cast<int>(reinterpret_cast<std::intptr_t>(osHandle));
+        require(pread(file, &token, sizeof(token), 0) == sizeof(token));
+        *handle = reinterpret_cast<std::uintptr_t>(new Handle{Physical::open(token), 0});
     });
 }

@@ -4,18 +4,34 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
+#include <map>
 #include <stdexcept>
 #include <string>
 
 namespace kit {
 namespace {
 
-std::size_t round_up(std::size_t size, std::size_t unit) {
-    return (size + unit - 1) / unit * unit;
+std::size_t round_up(std::size_t value, std::size_t unit) {
+    return (value + unit - 1) / unit * unit;
 }
 
 CUdeviceptr address_of(const void* pointer) {
     return reinterpret_cast<CUdeviceptr>(pointer);
+}
+
+// On device 0, and kept, so that it is trimmed and used again.
+CUmemoryPool pool_of(Kind kind) {
+    static std::map<Kind, CUmemoryPool> pools;
+    if (pools[kind] == nullptr) {
+        constexpr int kManaged = 2;  // cuda.h names it from 13.0 on
+        CUmemPoolProps properties{};
+        properties.allocType = kind == Kind::own_pool ? CU_MEM_ALLOCATION_TYPE_PINNED
+                                                      : static_cast<CUmemAllocationType>(kManaged);
+        properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, 0};
+        check(cuMemPoolCreate(&pools[kind], &properties));
+    }
+    return pools[kind];
 }
 
 }  // namespace
@@ -42,6 +58,20 @@ void use_gpu(int device) {
 
 bool simulated() {
     return dlsym(RTLD_DEFAULT, "cuSimFail") != nullptr;
+}
+
+bool has_managed_pools() {
+    int version = 0;
+    return cuDriverGetVersion(&version) == CUDA_SUCCESS && version >= 13000;
+}
+
+std::int64_t pinned_bytes() {
+    std::ifstream status("/proc/self/status");
+    for (std::string word; status >> word && word != "VmPin:";) {
+    }
+    std::int64_t kibibytes = 0;
+    status >> kibibytes;
+    return kibibytes << 10;
 }
 
 Reservation::Reservation(std::size_t size) : size_(size) {
@@ -99,6 +129,10 @@ Memory::Memory(Kind kind, std::size_t size, std::size_t handle_size) : kind_(kin
     } else if (kind == Kind::pool) {
         check(cuMemAllocAsync(&address, size, nullptr));
         check(cuStreamSynchronize(nullptr));
+    } else if (kind == Kind::own_pool || kind == Kind::managed_pool) {
+        pool_ = pool_of(kind);
+        check(cuMemAllocFromPoolAsync(&address, size, pool_, nullptr));
+        check(cuStreamSynchronize(nullptr));
     } else if (kind == Kind::managed) {
         check(cuMemAllocManaged(&address, size, CU_MEM_ATTACH_GLOBAL));
     } else {
@@ -119,6 +153,9 @@ Memory::~Memory() {
         cuMemFreeHost(data_);
     } else if (kind_ != Kind::host && !reservation_) {
         cuMemFree(address_of(data_));
+    }
+    if (pool_ != nullptr) {
+        cuMemPoolTrimTo(pool_, 0);
     }
 }
 

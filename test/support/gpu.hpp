@@ -22,11 +22,26 @@ int gpu_count();
 // Makes the device's primary context current.
 void use_gpu(int device);
 bool simulated();
+bool has_managed_pools();
+// What the kernel counts as pinned for this process.
+std::int64_t pinned_bytes();
 
-enum class Kind { host, pinned, device, pool, managed, vmm, vmm_private, vmm_host };
+enum class Kind {
+    host,
+    pinned,
+    device,
+    pool,
+    managed,
+    vmm,
+    vmm_private,
+    vmm_host,
+    own_pool,
+    managed_pool
+};
 
-inline constexpr std::array<std::string_view, 8> kKindNames = {
-    "host", "pinned", "device", "pool", "managed", "vmm", "vmm_private", "vmm_host"};
+inline constexpr std::array<std::string_view, 10> kKindNames = {
+    "host", "pinned",      "device",   "pool",     "managed",
+    "vmm",  "vmm_private", "vmm_host", "own_pool", "managed_pool"};
 
 inline std::ostream& operator<<(std::ostream& out, Kind kind) {
     return out << kKindNames.at(static_cast<std::size_t>(kind));
@@ -71,6 +86,7 @@ class Memory {
     Kind kind_;
     std::size_t size_;
     std::uint8_t* data_ = nullptr;
+    CUmemoryPool pool_ = nullptr;
     Bytes host_;
     std::unique_ptr<Reservation> reservation_;
 };

@@ -55,7 +55,7 @@ TEST(DriverContract, TellsEachKindOfMemoryApart) {
         const Mapping mapping = ask(memory.data() + 999);
         EXPECT_EQ(name_of(mapping.kind), name_of(seen));
         EXPECT_EQ(mapping.context, has_context ? current_context() : nullptr);
-        EXPECT_EQ(mapping.shareable, seen == Kind::device);
+        EXPECT_EQ(mapping.shareable, made == kit::Kind::device || made == kit::Kind::vmm);
         EXPECT_EQ(cpu_can_read(address_of(memory.data())), readable);
         EXPECT_EQ(mapping.device, seen == Kind::host ? -1 : 0);
     }

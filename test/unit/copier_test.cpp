@@ -183,15 +183,32 @@ TEST_F(Copying, AKernelThatFaultsIsAnErrorAndNoHang) {
     kit::check(cuDevicePrimaryCtxReset(1));
 }
 
+TEST(Staging, ThePoolsKeepWithinTheBudget) {
+    for (const std::int64_t budget : {8 << 20, 9'999'999, 64 << 20, 1 << 30}) {
+        std::int64_t pinned = 0;
+        std::int64_t device = 0;
+        for (const Use use : {Use::sending, Use::receiving, Use::eager, Use::local}) {
+            EXPECT_GE(pinned_share(budget, use).slabs, 2);
+            pinned += pinned_share(budget, use).slabs * kChunkBytes;
+        }
+        for (const Use use : {Use::sending, Use::receiving}) {
+            EXPECT_GE(device_share(budget, use).slabs, 1);
+            device += device_share(budget, use).slabs * device_share(budget, use).slab_bytes;
+        }
+        EXPECT_LT(pinned, budget);
+        EXPECT_LE(device, budget);
+    }
+}
+
 TEST(Staging, IsBoundedAndComesBack) {
-    StagingPool pool(2);
-    auto first = pool.try_lease(kSlabBytes);
-    const auto second = pool.try_lease(kSlabBytes - 128);
+    StagingPool pool({kChunkBytes, 2});
+    auto first = pool.try_lease(kChunkBytes);
+    const auto second = pool.try_lease(kChunkBytes - 128);
     const auto small = pool.try_lease(100);
     ASSERT_TRUE(first && second && small);
     EXPECT_FALSE(pool.try_lease(1));
     first.reset();
-    EXPECT_TRUE(pool.try_lease(kSlabBytes));
+    EXPECT_TRUE(pool.try_lease(kChunkBytes));
 }
 
 }  // namespace

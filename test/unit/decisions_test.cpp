@@ -28,6 +28,19 @@ TEST(Settings, AcceptTheUsualSpellings) {
     EXPECT_EQ(parse("UCXVMM_LOG=Info").settings.log, LogLevel::info);
 }
 
+TEST(Settings, SizesTakeTheUsualUnits) {
+    for (const char* entry :
+         {"UCXVMM_PINNED_STAGING=32M", "UCXVMM_PINNED_STAGING=32 MiB", "UCXVMM_PINNED_STAGING=32mb",
+          "UCXVMM_PINNED_STAGING=32768K", "UCXVMM_PINNED_STAGING=33554432"}) {
+        EXPECT_EQ(parse(entry).settings.pinned_staging, 32 << 20) << entry;
+    }
+    for (const char* entry :
+         {"UCXVMM_PINNED_STAGING=64", "UCXVMM_PINNED_STAGING=-64M", "UCXVMM_DEVICE_STAGING=1.5G",
+          "UCXVMM_DEVICE_STAGING=M", "UCXVMM_DEVICE_STAGING=99999999999G"}) {
+        EXPECT_THROW(parse(entry), Error) << entry;
+    }
+}
+
 TEST(Settings, ABadValueIsRefusedWithWhatIsAccepted) {
     const Status status = attempt([] { parse("UCXVMM_STATS=maybe"); });
     EXPECT_EQ(status.code, Code::argument);
@@ -45,7 +58,11 @@ memory::Buffer buffer_of(std::int64_t bytes, bool shareable, std::size_t segment
     memory::Segment segment;
     segment.mapping.kind = shareable ? memory::Kind::device : memory::Kind::managed;
     segment.mapping.shareable = shareable;
-    return {layout::bytes_at(0, bytes), std::vector(segments, segment)};
+    memory::Buffer buffer{layout::bytes_at(0, bytes), {}};
+    for (std::size_t i = 0; i < segments; ++i, ++segment.mapping.allocation.end) {
+        buffer.segments.push_back(segment);
+    }
+    return buffer;
 }
 
 TEST(Route, FollowsSizeDistanceAndMemory) {

@@ -1,5 +1,6 @@
 #include "peer/exports.hpp"
 
+#include "base/error.hpp"
 #include "layout/host_copy.hpp"
 #include "test/support/checks.hpp"
 
@@ -10,18 +11,31 @@ memory::Mapping mapping_of(const kit::Memory& memory) {
     return memory::mapping_at(layout::address_of(memory.data()));
 }
 
+std::shared_ptr<const Shared> share(Exports& exports, const kit::Memory& memory,
+                                    std::uint32_t peer) {
+    return exports.share(std::array{mapping_of(memory)}, peer).front();
+}
+
+TEST(Exports, AHandleGoesOnlyToAPeerThatWasOfferedIt) {
+    Exports exports;
+    const kit::Memory memory(kit::Kind::vmm, 256);
+    const std::array ids{share(exports, memory, 3)->id};
+    EXPECT_GE(exports.descriptors_for(ids, 3).at(0).get(), 0);
+    EXPECT_THROW(exports.descriptors_for(ids, 4), Error);
+}
+
 TEST(Exports, FreedMemoryIsRevokedFromEveryPeerThatGotIt) {
     Exports exports;
     std::uint64_t id = 0;
     {
         const kit::Memory memory(kit::Kind::device, kit::kGranule);
-        id = exports.share(mapping_of(memory), 3)->id;
-        exports.share(mapping_of(memory), 5);
+        id = share(exports, memory, 3)->id;
+        share(exports, memory, 5);
         exports.check();
         EXPECT_TRUE(exports.take_revocations().empty());
     }
     const kit::Memory successor(kit::Kind::device, kit::kGranule);
-    exports.share(mapping_of(successor), 3);
+    share(exports, successor, 3);
     const auto revocations = exports.take_revocations();
     ASSERT_EQ(revocations.size(), 2U);
     EXPECT_EQ(revocations[0].id, id);
@@ -33,14 +47,14 @@ TEST(Exports, EvictsTheOldestButNeverOneInUse) {
     const kit::Memory a(kit::Kind::device, 512);
     const kit::Memory b(kit::Kind::device, 512);
     const kit::Memory c(kit::Kind::device, 512);
-    const auto held = exports.share(mapping_of(a), 0);
-    exports.share(mapping_of(b), 0);
-    const auto also_held = exports.share(mapping_of(c), 0);
+    const auto held = share(exports, a, 0);
+    share(exports, b, 0);
+    const auto also_held = share(exports, c, 0);
     const auto revocations = exports.take_revocations();
     ASSERT_EQ(revocations.size(), 1U);
     EXPECT_EQ(revocations[0].id, mapping_of(b).id);
 
-    exports.share(mapping_of(b), 0);
+    share(exports, b, 0);
     EXPECT_EQ(exports.size(), 3U);
 }
 

@@ -1,0 +1,52 @@
+// The rules that every registration passes through.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/settings.hpp"
+#include "memory/mapping.hpp"
+#include "registration/nics.hpp"
+
+namespace ucxvmm::registration {
+
+using memory::Range;
+
+struct Abilities {
+    bool ucx_knows_cuda = false;
+    // UCX's protocols of before 1.16 may ignore the registration that they are given, and pin.
+    bool ucx_keeps_to_handles = false;
+    bool nic_reaches_gpu = false;
+    bool on_demand = false;
+};
+
+struct UcxFacts {
+    bool knows_cuda = false;
+    unsigned minor_version = 0;
+    bool old_protocols = false;  // by the user's choice
+};
+
+Abilities abilities_of(const UcxFacts& ucx, std::span<const Nic> nics, Choice gpudirect);
+
+enum class Type { host, device, managed };
+
+struct Plan {
+    Range range;  // always covers the request
+    Type type = Type::host;
+    bool on_demand = false;  // it must never be pinned
+    CUcontext context = nullptr;
+    int device = -1;  // whose primary context stands in for memory that has none
+};
+
+// Why memory of this kind cannot be registered, or nothing if it can.
+std::string obstacle(const memory::Mapping& mapping, const Abilities& abilities);
+
+// The mappings are those under the request, in order. Throws if it cannot be registered.
+Plan make_plan(Range request, std::span<const memory::Mapping> mappings,
+               const Abilities& abilities);
+
+}  // namespace ucxvmm::registration

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "base/error.hpp"
+#include "memory/mapping.hpp"
+
+namespace ucxvmm::tools {
+
+struct Finding {
+    Status status;       // a fault
+    std::string remark;  // otherwise, what was done
+};
+
+// Allocates memory of this kind on a device, and has it classified, copied, exported and
+// registered.
+Finding check_kind(memory::Kind kind, bool exportable, int device);
+
+}  // namespace ucxvmm::tools

@@ -1,0 +1,191 @@
+#include "transport/feed.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.hpp"
+#include "layout/host_copy.hpp"
+#include "transport/route.hpp"
+
+namespace ucxvmm::transport {
+namespace {
+
+using layout::Range;
+
+// Enough to overlap packing, sending and unpacking, and little enough that a receiver which is
+// slow to fetch leaves most of each pool to others.
+constexpr std::int64_t kChunksPerPeer = 8;
+constexpr std::int64_t kRelaySlabsPerPeer = 2;
+
+Range addresses_of(const copy::Lease& lease) {
+    return {layout::address_of(lease.data), layout::address_of(lease.data) + lease.size};
+}
+
+}  // namespace
+
+Feed::Feed(Services& services, std::uint64_t number, PeerId peer, const memory::Buffer& buffer)
+    : services_(services),
+      number_(number),
+      peer_id_(peer),
+      peer_(services.peers[peer]),
+      buffer_(buffer) {}
+
+void Feed::start(Way way, std::int64_t bytes) {
+    way_ = way;
+    started_ = true;
+    unpacked_.push_back({0, bytes});
+    unsent_ = wanted_ = bytes;
+}
+
+Route Feed::route() const {
+    switch (way_) {
+        case Way::eager:
+            return Route::eager;
+        case Way::relay:
+            return Route::relay;
+        case Way::in_place:
+            return Route::zero_copy;
+        default:
+            return Route::pipeline;
+    }
+}
+
+std::int64_t& Feed::staged_for(const Piece& piece) {
+    return piece.way == Way::relay ? peer_.relayed_bytes : peer_.staged_bytes;
+}
+
+// Cuts the piece to size and finds it a place. False if it must wait for one.
+bool Feed::prepare(Piece& piece) {
+    const bool relay = way_ == Way::relay;
+    const std::int64_t most = relay ? copy::Copier::device_slab_bytes() : copy::kChunkBytes;
+    if (way_ != Way::eager &&
+        staged_for(piece) >= most * (relay ? kRelaySlabsPerPeer : kChunksPerPeer)) {
+        return false;
+    }
+    piece.range.end = std::min(piece.range.end, piece.range.begin + most);
+    if (way_ == Way::in_place) {
+        const Range run = run_in_one_mapping(buffer_, piece.range);
+        piece.range.end = piece.range.begin + run.size();
+        piece.lease = {layout::pointer_to(run.begin), run.size(), true, {}};
+    } else if (auto lease = services_.copier.try_lease(
+                   way_ == Way::eager ? copy::Use::eager : copy::Use::sending,
+                   relay || way_ == Way::device, piece.range.size(), buffer_)) {
+        piece.lease = *std::move(lease);
+    } else {
+        return false;
+    }
+    if (relay) {
+        const memory::Mapping slab = memory::mapping_at(layout::address_of(piece.lease.data));
+        piece.shared = services_.exports.share({&slab, 1}, peer_id_).front();
+        services_.send_revocations();
+    } else if (piece.lease.on_device) {
+        piece.registration = services_.registrar.cover(addresses_of(piece.lease));
+    }
+    return true;
+}
+
+void Feed::fall_back(const std::string& cause) {
+    explain_once("sending through pinned host memory: " + cause);
+    way_ = Way::pinned;
+}
+
+void Feed::pack_more() {
+    while (!unpacked_.empty() && status_.ok()) {
+        Piece piece{way_, unpacked_.front()};
+        bool ready = false;
+        if (const Status status = attempt([&] { ready = prepare(piece); }); !status.ok()) {
+            if (way_ == Way::pinned || way_ == Way::eager) {
+                status_ = status;
+            } else {
+                fall_back(status.cause);
+            }
+            continue;
+        }
+        if (!ready) {
+            return;
+        }
+        if ((unpacked_.front().begin = piece.range.end) == unpacked_.front().end) {
+            unpacked_.pop_front();
+        }
+        staged_for(piece) += piece.range.size();
+        piece.packing = std::make_shared<copy::Ticket>(route());
+        if (way_ != Way::in_place) {
+            services_.copier.pack(buffer_, piece.range.begin, piece.lease, piece.packing);
+        }
+        if (piece.range.size() >= copy::kChunkBytes) {  // in a batch it would wait for the last
+            services_.copier.launch();
+        }
+        packing_.push_back(std::move(piece));
+    }
+}
+
+void Feed::send(Piece& piece) {
+    Channel& channel = services_.channel;
+    piece.flight = std::make_shared<Flight>();
+    unsent_ -= piece.range.size();
+    if (piece.way == Way::eager) {
+        channel.send(peer_id_, Verb::data, number_, piece.flight, [&](Writer& out) {
+            out.put_raw({piece.lease.data, static_cast<std::size_t>(piece.lease.size)});
+        });
+        piece.lease = {};  // a peer that is slow must not hold up the eager sends to others
+    } else if (piece.way == Way::relay) {
+        channel.send(peer_id_, Verb::relay, number_, notices_, [&](Writer& out) {
+            out.put(RelayedPiece{*piece.shared, layout::address_of(piece.lease.data), piece.range});
+        });
+    } else {
+        channel.send_chunk(peer_id_, number_, piece.range.begin, piece.lease,
+                           piece.registration.get(), piece.flight);
+    }
+}
+
+void Feed::retire(const Piece& piece) {
+    staged_for(piece) -= piece.range.size();
+}
+
+void Feed::on_relayed(Reader in) {
+    const auto range = in.get<Range>();
+    const Status status = in.get_status();
+    const auto piece = std::find_if(relayed_.begin(), relayed_.end(),
+                                    [&](const Piece& one) { return one.range == range; });
+    Reader::require(piece != relayed_.end());
+    if (!status.ok()) {
+        fall_back(status.cause);
+        unpacked_.push_back(range);
+        unsent_ += range.size();
+    }
+    retire(*piece);
+    relayed_.erase(piece);
+}
+
+State Feed::advance() {
+    while (!packing_.empty() && packing_.front().packing->done()) {
+        Piece& piece = packing_.front();
+        status_.keep_first(piece.packing->status());
+        if (status_.ok()) {
+            send(piece);
+            auto& next = piece.way == Way::relay ? relayed_ : posted_;
+            next.splice(next.end(), packing_, packing_.begin());
+        } else {
+            retire(piece);
+            packing_.pop_front();
+        }
+    }
+    for (; !posted_.empty() && posted_.front().flight->pending == 0; posted_.pop_front()) {
+        status_.keep_first(posted_.front().flight->status);
+        retire(posted_.front());
+    }
+    pack_more();
+    status_.keep_first(notices_->status);
+    if (!status_.ok() && packing_.empty() && relayed_.empty() && unsent_ > 0) {
+        services_.channel.send(peer_id_, Verb::failed, number_, notices_, [&](Writer& out) {
+            out.put(wanted_ - std::exchange(unsent_, 0));
+            out.put_status(status_);
+        });
+    }
+    if (unsent_ > 0 || !posted_.empty() || notices_->pending > 0) {
+        return State::busy;
+    }
+    return relayed_.empty() ? State::finished : State::waiting;
+}
+
+}  // namespace ucxvmm::transport

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "ucxvmm/ucxvmm.h"
+
+struct UcxContext {
+    explicit UcxContext(bool configured = true) {
+        ucp_config_t* config = nullptr;
+        EXPECT_EQ(ucp_config_read(nullptr, nullptr, &config), UCS_OK);
+        EXPECT_TRUE(!configured || ucxvmm_configure_ucx(config) == UCXVMM_OK);
+        ucp_params_t parameters{};
+        parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
+        parameters.features = UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_RMA;
+        EXPECT_EQ(ucp_init(&parameters, config, &handle), UCS_OK);
+        ucp_config_release(config);
+    }
+    UcxContext(const UcxContext&) = delete;
+    UcxContext& operator=(const UcxContext&) = delete;
+    ~UcxContext() { ucp_cleanup(handle); }
+
+    ucp_context_h handle = nullptr;
+};
