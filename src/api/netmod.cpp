@@ -56,10 +56,14 @@ int ucxvmm_device_of(const void* address) {
 ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, int64_t bytes,
                                bool* answer) {
     return guarded([&] {
-        const auto all = ucxvmm::api::adjacent_bytes(*buffer);
-        *answer = !(all && ucxvmm::memory::is_plain_host(
-                               {all->begin + position, all->begin + position + bytes})) &&
-                  surveyed(*buffer, position, bytes).touches_gpu();
+        if (const auto all = ucxvmm::api::adjacent_bytes(*buffer);
+            all &&
+            ucxvmm::memory::is_plain_host({all->begin + position, all->begin + position + bytes})) {
+            *answer = false;
+        } else {
+            *answer = ucxvmm::memory::touches_gpu(ucxvmm::api::layout_of(*buffer),
+                                                  {position, position + bytes});
+        }
     });
 }
 

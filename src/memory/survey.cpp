@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "cuda/driver.hpp"
+#include "layout/blocks.hpp"
 #include "layout/canonical.hpp"
 
 namespace ucxvmm::memory {
@@ -99,6 +100,7 @@ class Surveyor {
 
     Buffer finish(const layout::Layout& layout) {
         Buffer buffer{layout, {}, !host_bytes_.empty()};
+        buffer.segments.reserve(segments_.size());
         for (const auto& [end, segment] : segments_) {
             if (!segment.stream.empty()) {
                 buffer.segments.push_back(segment);
@@ -229,6 +231,15 @@ Buffer survey(const layout::Layout& layout, Range range, const AddressSpace& spa
 Buffer survey(const layout::Layout& layout, Range range) {
     static const AddressSpace process;
     return cuda::in_use() ? survey(layout, range, process) : Buffer{layout, {}, true};
+}
+
+bool touches_gpu(const layout::Layout& layout, Range range) {
+    range = layout::intersection(range, {0, layout.size()});
+    bool first = false;
+    layout::for_each_block(
+        layout, {range.begin, std::min(range.begin + 1, range.end)},
+        [&](std::int64_t at, std::int64_t, std::int64_t) { first = mapping_at(at).on_gpu(); });
+    return first || survey(layout, range).touches_gpu();
 }
 
 bool is_plain_host(Range addresses) {

@@ -35,6 +35,9 @@ struct AddressSpace {
 Buffer survey(const layout::Layout& layout, Range range);
 Buffer survey(const layout::Layout& layout, Range range, const AddressSpace& space);
 
+// Stops at the first byte if that is on a GPU, so it may miss faults further on.
+bool touches_gpu(const layout::Layout& layout, Range range);
+
 // The same question for a run of adjacent bytes, without allocating when they are the host's.
 bool is_plain_host(Range addresses);
 

@@ -46,6 +46,7 @@ void Exports::check() {
 std::vector<std::shared_ptr<const Shared>> Exports::share(std::span<const memory::Mapping> mappings,
                                                           std::uint32_t peer) {
     std::vector<std::shared_ptr<const Shared>> shared;
+    shared.reserve(mappings.size());
     bool checked = false;
     for (const memory::Mapping& mapping : mappings) {
         auto entry = entries_.find(mapping.id);

@@ -64,7 +64,10 @@ class Channel : Immovable {
     // `write` is given a Writer for the body. Failure to deliver shows in the flight.
     template <class Write>
     void send(PeerId to, Verb verb, std::uint64_t subject, const FlightPtr& flight, Write write) {
-        Bytes bytes(sizeof(Header));
+        constexpr std::size_t kUsualSize = 512;
+        Bytes bytes;
+        bytes.reserve(kUsualSize);
+        bytes.resize(sizeof(Header));
         Writer out(bytes);
         write(out);
         post(to, verb, subject, std::move(bytes), flight);

@@ -16,10 +16,11 @@ Incoming::Incoming(Services& services, std::uint64_t number, PeerId peer, Offer 
       route_(offer_.route),
       intake_(services, number, peer, buffer_) {}
 
-void Incoming::match(ucxvmm_operation* operation, layout::Layout destination) {
+void Incoming::match(ucxvmm_operation* operation, Target target) {
     operation_ = operation;
-    bytes_ = std::min(offer_.bytes, destination.size());
-    buffer_.layout = std::move(destination);
+    bytes_ = std::min(offer_.bytes, target.buffer.layout.size());
+    buffer_ = std::move(target.buffer);
+    surveyed_ = target.surveyed;
 }
 
 void Incoming::on_data(Reader in) {
@@ -41,9 +42,10 @@ bool Incoming::remote() const {
     return offer_.node != peer::node_identity() || !settings().same_node;
 }
 
-// Only the bytes that arrive are looked at, so a short message may go into a short allocation.
 void Incoming::start() {
-    status_.keep_first(attempt([&] { buffer_ = memory::survey(buffer_.layout, {0, bytes_}); }));
+    if (!surveyed_) {
+        status_.keep_first(attempt([&] { buffer_ = memory::survey(buffer_.layout, {0, bytes_}); }));
+    }
     if (route_ == Route::eager) {
         step_ = Step::awaiting_data;
     } else if (!status_.ok() || bytes_ == 0) {
@@ -68,17 +70,17 @@ std::optional<std::vector<copy::Source>> Incoming::sources_in(const cuda::Contex
     }
     // A message's handles lie side by side here too, so each reservation is one source.
     const auto holds = std::make_shared<std::vector<copy::Hold>>();
+    holds->reserve(offer_.segments.size());
     layout::Range reservation;
     bool complete = true;
     for (const auto& [shared, stream] : offer_.segments) {
         const layout::Range part = layout::intersection(stream, wanted);
-        const auto import =
-            part.empty() ? std::nullopt : services_.imports.map(peer_, shared, context);
+        auto import = part.empty() ? std::nullopt : services_.imports.map(peer_, shared, context);
         complete = complete && (import || part.empty());
         if (!import) {
             continue;
         }
-        holds->push_back(import->hold);
+        holds->push_back(std::move(import->hold));
         const layout::Range here{import->address, import->address + shared.addresses.size()};
         if (std::exchange(reservation, shared.reservation) == shared.reservation &&
             !reservation.empty()) {

@@ -14,7 +14,7 @@ class Incoming : public Transfer {
   public:
     Incoming(Services& services, std::uint64_t number, PeerId peer, Offer offer);
 
-    void match(ucxvmm_operation* operation, layout::Layout destination);
+    void match(ucxvmm_operation* operation, Target target);
 
     void on_data(Reader in);
     void on_failed(Reader in);
@@ -44,6 +44,7 @@ class Incoming : public Transfer {
 
     ucxvmm_operation* operation_ = nullptr;
     memory::Buffer buffer_;
+    bool surveyed_ = false;
     std::int64_t bytes_ = 0;  // as much of the message as fits
     Step step_ = Step::starting;
     Route route_;

@@ -1,7 +1,5 @@
 #include "transport/landing.hpp"
 
-#include <utility>
-
 #include "layout/host_copy.hpp"
 #include "transport/route.hpp"
 
@@ -13,8 +11,8 @@ constexpr std::size_t kGatherBytes = std::size_t{256} << 10;
 
 }  // namespace
 
-Landing::Landing(Services& services, layout::Layout destination, ucxvmm_operation* operation)
-    : services_(services), destination_(std::move(destination)), operation_(operation) {}
+Landing::Landing(Services& services, const layout::Layout& destination, ucxvmm_operation* operation)
+    : services_(services), target_(destination), operation_(operation) {}
 
 ucp_datatype_t Landing::datatype() {
     static const ucp_datatype_t type = [] {
@@ -23,7 +21,7 @@ ucp_datatype_t Landing::datatype() {
             return self;
         };
         operations.packed_size = [](void* self) {
-            return static_cast<std::size_t>(static_cast<Landing*>(self)->destination_.size());
+            return static_cast<std::size_t>(static_cast<Landing*>(self)->capacity());
         };
         operations.unpack = [](void* self, std::size_t position, const void* data,
                                std::size_t size) {
@@ -45,15 +43,9 @@ ucp_datatype_t Landing::datatype() {
 }
 
 void Landing::accept(std::int64_t position, std::span<const std::byte> fragment) {
-    if (!all_host_) {
-        // A buffer that is too short for its type fails here, but may yet hold the message.
-        all_host_ = false;
-        attempt([&] {
-            all_host_ = !memory::survey(destination_, {0, destination_.size()}).touches_gpu();
-        });
-    }
-    if (*all_host_) {
-        layout::unpack(fragment.data(), destination_, {position, position + std::ssize(fragment)});
+    if (target_.surveyed && !target_.buffer.touches_gpu()) {
+        layout::unpack(fragment.data(), target_.buffer.layout,
+                       {position, position + std::ssize(fragment)});
         return;
     }
     if (gathered_.size() >= kGatherBytes || position != gathered_from_ + std::ssize(gathered_)) {
@@ -68,7 +60,10 @@ void Landing::flush() {
         return;
     }
     const layout::Range range{gathered_from_, gathered_from_ + std::ssize(gathered_)};
-    const memory::Buffer buffer = memory::survey(destination_, range);
+    if (!target_.surveyed) {
+        target_.buffer = memory::survey(target_.buffer.layout, range);
+    }
+    const memory::Buffer& buffer = target_.buffer;
     reached_gpu_ = reached_gpu_ || buffer.touches_gpu();
     if (!ticket_) {
         const bool whole_and_short = range.size() == bytes_ && bytes_ <= kEagerBytes;

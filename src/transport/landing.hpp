@@ -3,7 +3,6 @@
 #include <ucp/api/ucp.h>
 
 #include <cstdint>
-#include <optional>
 #include <span>
 
 #include "transport/transfer.hpp"
@@ -15,11 +14,13 @@ namespace ucxvmm::transport {
 // generic datatype will not do even on the host, as it fails when a fragment ends inside a number.
 class Landing : public Transfer {
   public:
-    Landing(Services& services, layout::Layout destination, ucxvmm_operation* operation);
+    Landing(Services& services, const layout::Layout& destination, ucxvmm_operation* operation);
 
     static ucp_datatype_t datatype();
 
-    [[nodiscard]] const layout::Layout& destination() const { return destination_; }
+    [[nodiscard]] std::int64_t capacity() const { return target_.buffer.layout.size(); }
+    // For when the message turns out to be a marker.
+    Target take_target() { return std::move(target_); }
 
     // UCX has delivered all that it will.
     void close(const Status& status, std::uint64_t tag, std::int64_t bytes);
@@ -31,10 +32,9 @@ class Landing : public Transfer {
     void flush();
 
     Services& services_;
-    layout::Layout destination_;
+    Target target_;
     ucxvmm_operation* operation_;
 
-    std::optional<bool> all_host_;
     Bytes gathered_;  // fragments are too small to be worth a job each
     std::int64_t gathered_from_ = 0;
     bool reached_gpu_ = false;

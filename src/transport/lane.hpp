@@ -31,11 +31,11 @@ class Lane : Immovable {
 
     void send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer&& buffer,
               ucxvmm_operation* operation);
-    void receive(std::uint64_t tag, std::uint64_t mask, Destination destination,
+    void receive(std::uint64_t tag, std::uint64_t mask, const Destination& destination,
                  ucxvmm_operation* operation);
     bool probe(std::uint64_t tag, std::uint64_t mask, ucxvmm_operation* claim,
                ucxvmm_result& found);
-    static void receive_claimed(Destination destination, ucxvmm_operation* claim);
+    static void receive_claimed(const Destination& destination, ucxvmm_operation* claim);
     static void cancel(ucxvmm_operation* operation);
 
     void progress();
@@ -50,7 +50,7 @@ class Lane : Immovable {
 
     struct Receive {
         ucxvmm_operation* operation;
-        layout::Layout destination;
+        Target target;
     };
 
     // A transfer that is polled, with its entry in one of the maps below.
@@ -62,7 +62,7 @@ class Lane : Immovable {
     };
 
     template <class Post>
-    void post(Destination destination, ucxvmm_operation* operation, Post post_to_ucx);
+    void post(const Destination& destination, ucxvmm_operation* operation, Post post_to_ucx);
     static void on_receive(void* request, ucs_status_t status, const ucp_tag_recv_info_t* info,
                            void* operation);
     void matched(ucxvmm_operation* operation, ucs_status_t status, const ucp_tag_recv_info_t& info);

@@ -29,7 +29,7 @@ struct Lane::Posting {
 };
 
 template <class Post>
-void Lane::post(Destination destination, ucxvmm_operation* operation, Post post_to_ucx) {
+void Lane::post(const Destination& destination, ucxvmm_operation* operation, Post post_to_ucx) {
     Posting& posting = Posting::of(operation);
     ucp_request_param_t parameters;  // NOLINT(*-member-init): UCX reads what the mask names
     parameters.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
@@ -43,7 +43,7 @@ void Lane::post(Destination destination, ucxvmm_operation* operation, Post post_
     if (destination.layout.node) {
         parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
         parameters.datatype = Landing::datatype();
-        buffer = posting.landing = new Landing(services_, std::move(destination.layout), operation);
+        buffer = posting.landing = new Landing(services_, destination.layout, operation);
         count = 1;
     }
     // The callback may run inside the call. The MPI request outlives that: our caller holds it.
@@ -58,19 +58,19 @@ void Lane::post(Destination destination, ucxvmm_operation* operation, Post post_
     }
 }
 
-void Lane::receive(std::uint64_t tag, std::uint64_t mask, Destination destination,
+void Lane::receive(std::uint64_t tag, std::uint64_t mask, const Destination& destination,
                    ucxvmm_operation* operation) {
     Posting::create(operation, this);
-    post(std::move(destination), operation,
+    post(destination, operation,
          [&](void* buffer, std::size_t count, const ucp_request_param_t* parameters) {
              return ucp_tag_recv_nbx(worker_, buffer, count, tag, mask & ~services_.job.marker,
                                      parameters);
          });
 }
 
-void Lane::receive_claimed(Destination destination, ucxvmm_operation* claim) {
+void Lane::receive_claimed(const Destination& destination, ucxvmm_operation* claim) {
     const Posting& posting = Posting::of(claim);
-    posting.lane->post(std::move(destination), claim,
+    posting.lane->post(destination, claim,
                        [&](void* buffer, std::size_t count, const ucp_request_param_t* parameters) {
                            return ucp_tag_msg_recv_nbx(posting.lane->worker_, buffer, count,
                                                        posting.message, parameters);
@@ -129,19 +129,20 @@ void Lane::matched(ucxvmm_operation* operation, ucs_status_t status,
     }
     const std::uint64_t tag = info.sender_tag & ~services_.job.marker;
     if (status == UCS_OK && tag != info.sender_tag) {
-        const Receive receive{operation, landing ? landing->destination()
-                                                 : layout::bytes_at(posting.host_bytes.begin,
-                                                                    posting.host_bytes.size())};
-        if (const auto key =
-                posting.offer.second != 0 ? posting.offer : pairing_.add_receive(tag, receive)) {
-            pair(*key, receive);
+        Receive receive{operation, landing ? landing->take_target()
+                                           : Target(layout::bytes_at(posting.host_bytes.begin,
+                                                                     posting.host_bytes.size()))};
+        if (const auto key = posting.offer.second != 0 ? posting.offer : pairing_.take_offer(tag)) {
+            pair(*key, std::move(receive));
+        } else {
+            pairing_.keep_receive(tag, std::move(receive));
         }
         return;
     }
 
     Status outcome;
     if (status == UCS_ERR_MESSAGE_TRUNCATED) {
-        outcome = truncation(landing ? landing->destination().size() : posting.host_bytes.size());
+        outcome = truncation(landing ? landing->capacity() : posting.host_bytes.size());
     } else if (status != UCS_OK) {
         outcome = attempt([&] { check(status, "a receive"); });
     }
@@ -157,7 +158,7 @@ void Lane::matched(ucxvmm_operation* operation, ucs_status_t status,
 }
 
 void Lane::pair(Key key, Receive receive) {
-    wake_incoming(key).match(receive.operation, std::move(receive.destination));
+    wake_incoming(key).match(receive.operation, std::move(receive.target));
 }
 
 }  // namespace ucxvmm::transport

@@ -32,6 +32,7 @@ void Outgoing::share(Offer& offer) {
         mappings.push_back(segment.mapping);
     }
     exports_ = services_.exports.share(mappings, peer_id_);
+    offer.segments.reserve(exports_.size());
     for (std::size_t i = 0; i < exports_.size(); ++i) {
         offer.segments.push_back({*exports_[i], buffer_.segments[i].stream});
     }

@@ -13,12 +13,18 @@ namespace ucxvmm::transport {
 template <class Offer, class Receive>
 class Pairing {
   public:
-    // Each returns the partner if it is there already, and otherwise keeps the argument.
+    // Returns the receive that is waiting for it, or else keeps it.
     std::optional<Receive> add_offer(std::uint64_t tag, const Offer& offer) {
-        return meet(tag, offer, offers_, receives_);
+        std::optional<Receive> receive = take(tag, receives_);
+        if (!receive) {
+            offers_[tag].push_back(offer);
+        }
+        return receive;
     }
-    std::optional<Offer> add_receive(std::uint64_t tag, const Receive& receive) {
-        return meet(tag, receive, receives_, offers_);
+
+    // For a receive for which take_offer() has nothing.
+    void keep_receive(std::uint64_t tag, Receive receive) {
+        receives_[tag].push_back(std::move(receive));
     }
 
     // The offer that the next marker of this tag will get, or null if it has not arrived.
@@ -44,16 +50,6 @@ class Pairing {
             queues.erase(queue);
         }
         return first;
-    }
-
-    template <class Mine, class Theirs>
-    static std::optional<Theirs> meet(std::uint64_t tag, const Mine& mine, Queues<Mine>& own,
-                                      Queues<Theirs>& others) {
-        std::optional<Theirs> partner = take(tag, others);
-        if (!partner) {
-            own[tag].push_back(mine);
-        }
-        return partner;
     }
 
     Queues<Offer> offers_;

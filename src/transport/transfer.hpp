@@ -68,6 +68,17 @@ struct Services {
     FlightPtr chores = std::make_shared<Flight>();  // messages that belong to no transfer
 };
 
+// A receive buffer. It is surveyed when the receive is posted, which is usually before anyone
+// waits for it. That fails if the allocation is shorter than the type, yet it may hold the message.
+struct Target {
+    explicit Target(const layout::Layout& layout) : buffer{layout, {}} {
+        surveyed = attempt([&] { buffer = memory::survey(layout, {0, layout.size()}); }).ok();
+    }
+
+    memory::Buffer buffer;
+    bool surveyed;
+};
+
 enum class State {
     busy,     // with the GPU or UCX, so it must be polled
     waiting,  // for a message from the peer

@@ -119,8 +119,10 @@ TEST_F(Datatypes, F1_IntsArriveAsAVectorInOneKernel) {
     const Traffic traffic;
     exchange({Kind::device, {MPI_INT, 65536}},
              {Kind::device, Type::make(MPI_Type_vector, 16, 4096, 8192, MPI_INT)}, best_route());
-    const bool in_place = std::getenv("UCXVMM_GPUDIRECT") != nullptr && traffic.on("pipeline").launches == 0;
-    EXPECT_EQ(traffic.on(best_route()).launches, in_place || (sender && best_route() == "direct") ? 0U : 1U);
+    const bool in_place =
+        std::getenv("UCXVMM_GPUDIRECT") != nullptr && traffic.on("pipeline").launches == 0;
+    EXPECT_EQ(traffic.on(best_route()).launches,
+              in_place || (sender && best_route() == "direct") ? 0U : 1U);
 }
 
 TEST_F(Datatypes, ManyIrregularBlocksTakeOneLaunch) {

@@ -174,7 +174,8 @@ TEST_F(Large, MoreAllocationsInFlightThanTheCacheHolds) {
         EXPECT_EQ(sender ? wait(requests[i]) : receive(array), MPI_SUCCESS);
         EXPECT_TRUE(array.holds(message_of(array.type, ++i)));
     }
-    EXPECT_EQ(traffic.on(best_route()).sent_messages + traffic.on(best_route()).received_messages, kCount);
+    EXPECT_EQ(traffic.on(best_route()).sent_messages + traffic.on(best_route()).received_messages,
+              kCount);
 }
 
 std::ptrdiff_t open_files() {

@@ -85,13 +85,14 @@ TEST(Pairing, KeepsEachTagsOrderWhicheverSideComesFirst) {
     Pairing<int, char> pairing;
     EXPECT_EQ(pairing.add_offer(7, 1), std::nullopt);
     EXPECT_EQ(pairing.add_offer(7, 2), std::nullopt);
-    EXPECT_EQ(pairing.add_receive(8, 'x'), std::nullopt);
+    EXPECT_EQ(pairing.take_offer(8), std::nullopt);
+    pairing.keep_receive(8, 'x');
     EXPECT_EQ(pairing.next_offer(8), nullptr);
-    EXPECT_EQ(pairing.add_receive(7, 'a'), 1);
+    EXPECT_EQ(pairing.take_offer(7), 1);
     EXPECT_EQ(*pairing.next_offer(7), 2);
     EXPECT_EQ(pairing.take_offer(7), 2);
-    EXPECT_EQ(pairing.add_receive(7, 'b'), std::nullopt);
-    EXPECT_EQ(pairing.add_receive(7, 'c'), std::nullopt);
+    pairing.keep_receive(7, 'b');
+    pairing.keep_receive(7, 'c');
     EXPECT_EQ(pairing.add_offer(7, 3), 'b');
     EXPECT_EQ(pairing.add_offer(8, 4), 'x');
 }
