@@ -131,7 +131,8 @@ void Copier::stage(Direction direction, const Buffer& buffer, std::int64_t posit
         if (direction == Direction::unpack) {
             std::swap(copy.from, copy.to);
         }
-        const Writes writes = direction == Direction::pack ? Writes::anywhere : writes_to(buffer);
+        const Writes to_staging = lease.on_device ? Writes::own_memory : Writes::anywhere;
+        const Writes writes = direction == Direction::pack ? to_staging : writes_to(buffer);
         if (lease.on_device) {
             enqueue_reordered(*share.engine, copy, writes, ticket, lease.hold);
         } else {  // stream order is what the bus does best

@@ -1,6 +1,7 @@
 #include "transport/feed.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "base/log.hpp"
@@ -17,6 +18,12 @@ using layout::Range;
 constexpr std::int64_t kChunksPerPeer = 8;
 constexpr std::int64_t kRelaySlabsPerPeer = 2;
 
+// A receive may never be posted, so only one piece at a time is packed ahead of it.
+std::atomic<bool>& someone_anticipates() {
+    static std::atomic<bool> flag;
+    return flag;
+}
+
 Range addresses_of(const copy::Lease& lease) {
     return {layout::address_of(lease.data), layout::address_of(lease.data) + lease.size};
 }
@@ -30,11 +37,41 @@ Feed::Feed(Services& services, std::uint64_t number, PeerId peer, const memory::
       peer_(services.peers[peer]),
       buffer_(buffer) {}
 
+Feed::~Feed() {
+    for (const Piece& piece : packing_) {
+        retire(piece);
+    }
+    if (anticipating_) {
+        someone_anticipates() = false;
+    }
+}
+
+void Feed::anticipate() {
+    anticipating_ = !someone_anticipates().exchange(true);
+    attempt([&] {
+        way_ = Way::relay;
+        if (Piece piece{way_, {0, buffer_.layout.size()}}; anticipating_ && prepare(piece)) {
+            pack(std::move(piece));
+            services_.copier.launch();
+        }
+    });
+}
+
 void Feed::start(Way way, std::int64_t bytes) {
     way_ = way;
     started_ = true;
-    unpacked_.push_back({0, bytes});
     unsent_ = wanted_ = bytes;
+    Range rest{0, bytes};
+    for (Piece& ahead : packing_) {
+        ahead.wanted = way == ahead.way && rest.covers(ahead.range);
+        rest.begin = ahead.wanted ? ahead.range.end : 0;
+    }
+    if (!rest.empty()) {
+        unpacked_.push_back(rest);
+    }
+    if (std::exchange(anticipating_, false)) {
+        someone_anticipates() = false;
+    }
 }
 
 Route Feed::route() const {
@@ -89,6 +126,18 @@ void Feed::fall_back(const std::string& cause) {
     way_ = Way::pinned;
 }
 
+void Feed::pack(Piece piece) {
+    staged_for(piece) += piece.range.size();
+    piece.packing = std::make_shared<copy::Ticket>(route());
+    if (way_ != Way::in_place) {
+        services_.copier.pack(buffer_, piece.range.begin, piece.lease, piece.packing);
+    }
+    if (piece.range.size() >= copy::kChunkBytes) {  // in a batch it would wait for the last
+        services_.copier.launch();
+    }
+    packing_.push_back(std::move(piece));
+}
+
 void Feed::pack_more() {
     while (!unpacked_.empty() && status_.ok()) {
         Piece piece{way_, unpacked_.front()};
@@ -107,15 +156,7 @@ void Feed::pack_more() {
         if ((unpacked_.front().begin = piece.range.end) == unpacked_.front().end) {
             unpacked_.pop_front();
         }
-        staged_for(piece) += piece.range.size();
-        piece.packing = std::make_shared<copy::Ticket>(route());
-        if (way_ != Way::in_place) {
-            services_.copier.pack(buffer_, piece.range.begin, piece.lease, piece.packing);
-        }
-        if (piece.range.size() >= copy::kChunkBytes) {  // in a batch it would wait for the last
-            services_.copier.launch();
-        }
-        packing_.push_back(std::move(piece));
+        pack(std::move(piece));
     }
 }
 
@@ -158,10 +199,15 @@ void Feed::on_relayed(Reader in) {
 }
 
 State Feed::advance() {
+    if (!started_) {
+        return packing_.empty() || packing_.front().packing->done() ? State::finished : State::busy;
+    }
     while (!packing_.empty() && packing_.front().packing->done()) {
         Piece& piece = packing_.front();
-        status_.keep_first(piece.packing->status());
-        if (status_.ok()) {
+        if (piece.wanted) {
+            status_.keep_first(piece.packing->status());
+        }
+        if (piece.wanted && status_.ok()) {
             send(piece);
             auto& next = piece.way == Way::relay ? relayed_ : posted_;
             next.splice(next.end(), packing_, packing_.begin());
@@ -182,7 +228,7 @@ State Feed::advance() {
             out.put_status(status_);
         });
     }
-    if (unsent_ > 0 || !posted_.empty() || notices_->pending > 0) {
+    if (unsent_ > 0 || !packing_.empty() || !posted_.empty() || notices_->pending > 0) {
         return State::busy;
     }
     return relayed_.empty() ? State::finished : State::waiting;

@@ -8,7 +8,7 @@
 namespace ucxvmm::transport {
 
 // Hands a send buffer over in pieces. Packing one piece overlaps with sending the last.
-class Feed {
+class Feed : Immovable {
   public:
     enum class Way {
         eager,     // pinned staging, in a message that needs no answer
@@ -20,6 +20,10 @@ class Feed {
 
     Feed(Services& services, std::uint64_t number, PeerId peer, const memory::Buffer& buffer);
 
+    ~Feed();
+
+    // Packs the first piece for the relay while the receiver is still being asked.
+    void anticipate();
     void start(Way way, std::int64_t bytes);
     void on_relayed(Reader in);
 
@@ -39,10 +43,12 @@ class Feed {
         std::shared_ptr<const peer::Shared> shared;
         copy::TicketPtr packing;
         FlightPtr flight;
+        bool wanted = true;
     };
 
     bool prepare(Piece& piece);
     void fall_back(const std::string& cause);
+    void pack(Piece piece);
     void pack_more();
     void send(Piece& piece);
     std::int64_t& staged_for(const Piece& piece);
@@ -56,6 +62,7 @@ class Feed {
 
     Way way_ = Way::pinned;
     bool started_ = false;
+    bool anticipating_ = false;
     std::list<layout::Range> unpacked_;
     std::int64_t unsent_ = 0;
     std::int64_t wanted_ = 0;

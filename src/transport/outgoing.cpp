@@ -59,14 +59,23 @@ void Outgoing::announce(std::uint64_t tag, bool synchronous) {
     services_.channel.send(peer_id_, Verb::offer, number_, flight_,
                            [&](Writer& out) { write_offer(offer, peer_.encoder, out); });
     services_.channel.send_marker(peer_id_, tag, flight_);
+    if (offered_ == Route::pipeline && peer_.takes_relay && in_one_context()) {
+        feed_.anticipate();
+    }
+}
+
+bool Outgoing::in_one_context() {
+    bool found = false;
+    attempt([&] { found = services_.copier.sole_context(buffer_) != nullptr; });
+    return found;
 }
 
 Feed::Way Outgoing::way_for(const Pull& pull) {
-    cuda::ContextPtr context;
-    attempt([&] { context = services_.copier.sole_context(buffer_); });
-    if (!context || pull.remote == 0) {
-        return context && pull.relay != 0 && settings().same_node ? Feed::Way::relay
-                                                                  : Feed::Way::pinned;
+    if (!in_one_context()) {
+        return Feed::Way::pinned;
+    }
+    if (pull.remote == 0) {
+        return peer_.takes_relay ? Feed::Way::relay : Feed::Way::pinned;
     }
     const NicChoice choice = choose_nic_path(buffer_, services_.registrar.abilities());
     if (choice.path == NicPath::in_place) {
@@ -80,6 +89,7 @@ void Outgoing::on_pull(Reader in) {
     const auto pull = in.get<Pull>();
     Reader::require(!feed_.started() && pull.bytes > 0 && pull.bytes <= buffer_.layout.size());
     peer_.remote = pull.remote != 0;
+    peer_.takes_relay = pull.relay != 0 && settings().same_node;
     feed_.start(way_for(pull), pull.bytes);
 }
 

@@ -26,6 +26,7 @@ class Outgoing : public Transfer {
   private:
     [[nodiscard]] Distance distance() const;
     void share(Offer& offer);
+    bool in_one_context();
     Feed::Way way_for(const Pull& pull);
 
     Services& services_;

@@ -36,6 +36,35 @@ TEST_F(Allocators, WhatCannotBeExportedStaysOnTheDevice) {
     }
 }
 
+// Each of these follows a relayed message, so its first piece is packed before it is matched.
+TEST_F(Allocators, APiecePackedAheadMayTurnOutUnwanted) {
+    const End pool{Kind::pool, Type::strided(kLarge)};
+    for (const End& to : {End{Kind::host, pool.type}, End{Kind::device, {MPI_BYTE, kSmall}},
+                          End{Kind::device, {MPI_BYTE, 0}}}) {
+        exchange(pool, pool, staged_route());
+        const Array array(sender ? pool.kind : to.kind, sender ? pool.type : to.type,
+                          sender ? 1 : 0);
+        const bool fits = sender || to.kind == Kind::host;
+        EXPECT_EQ(class_of(sender ? send(array) : receive(array)),
+                  fits ? MPI_SUCCESS : MPI_ERR_TRUNCATE);
+        EXPECT_TRUE(array.holds(message_of(pool.type, 1)));
+    }
+}
+
+TEST_F(Allocators, UnmatchedSendsDoNotHoldUpALaterOne) {
+    const End pool{Kind::pool, {MPI_BYTE, 17 << 20}};
+    exchange(pool, pool, staged_route());
+    const Array array(pool.kind, pool.type, sender ? 1 : 0);
+    std::vector<MPI_Request> requests;
+    for (int tag = 0; tag < 4 && sender; ++tag) {
+        requests.push_back(start_send(array, tag));
+    }
+    for (int tag = 3; tag >= 0; --tag) {
+        EXPECT_EQ(sender ? wait(requests.data()[tag]) : receive(array, tag), MPI_SUCCESS);
+    }
+    EXPECT_TRUE(array.holds(message_of(pool.type, 1)));
+}
+
 TEST_F(Allocators, AManagedPool) {
     if (!has_managed_pools()) {
         GTEST_SKIP() << "needs CUDA 13";
