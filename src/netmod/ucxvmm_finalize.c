@@ -64,6 +64,8 @@ int MPIDI_UCXVMM_finalize(void) {
     closing = true;
     const int stock_error = MPIDI_UCX_mpi_finalize_hook();
     closing = false;
-    ucxvmm_stop();
+    if (!error) { /* otherwise it may still hold handles of the UCP context, which is gone */
+        ucxvmm_stop();
+    }
     return error ? error : stock_error;
 }

@@ -13,7 +13,7 @@ namespace {
 // the freed memory that we keep from our peers.
 constexpr std::int64_t kMostUnreleasedBytes = std::int64_t{1} << 30;
 
-// Throws what may pass, and returns what will not.
+// Throws what may pass, as Code::memory, and returns what will not.
 Status open_allocation(const Shared& shared, const cuda::ContextPtr& context, Import& import) {
     if (context->release_if_idle() > kMostUnreleasedBytes) {
         throw Error(Code::memory, "the GPU has been too busy to unmap the memory that peers freed");
@@ -29,7 +29,7 @@ Status open_allocation(const Shared& shared, const cuda::ContextPtr& context, Im
                                                        cuda::driver().cuIpcCloseMemHandle)};
     } else if (result == CUDA_ERROR_ALREADY_MAPPED || result == CUDA_ERROR_OUT_OF_MEMORY) {
         // The first: a small allocation took the place of one that we have yet to close.
-        status.throw_if_failed();
+        throw Error(Code::memory, status.cause);
     }
     return status;
 }
@@ -72,6 +72,10 @@ std::optional<Import> Imports::map(std::uint32_t peer, const Shared& shared,
         entry = entries_.emplace(key, std::move(added)).first;
     }
     entry->second.last_use = ++clock_;
+    if (!entry->second.lasting) {
+        const Status failure = entries_.extract(entry).mapped().failure;
+        throw Error(failure.code, failure.cause);
+    }
     entry->second.failure.throw_if_failed();
     return entry->second.pending() ? std::nullopt : std::optional(entry->second.import);
 }
@@ -82,7 +86,8 @@ std::optional<Wish> Imports::next_wish(std::uint32_t peer) {
         return std::nullopt;
     }
     wishes.asked = std::min(wishes.queue.size(), kMostDescriptorsAtOnce);
-    Wish wish{mailbox_->address(), {}};
+    Wish wish{mailbox_->invite(), {}};
+    wishes.ticket = wish.mailbox.ticket;
     for (std::size_t i = 0; i < wishes.asked; ++i) {
         wish.ids.push_back(wishes.queue[i].shared.id);
     }
@@ -113,12 +118,13 @@ void Imports::granted(std::uint32_t peer, const Status& status) {
     Wishes& wishes = wishes_[peer];
     const std::size_t asked = std::exchange(wishes.asked, 0);
     const auto descriptors =
-        asked > 0 && status.ok() ? mailbox_->collect(peer) : std::vector<Descriptor>{};
+        asked > 0 ? mailbox_->collect(wishes.ticket) : std::vector<Descriptor>{};
     for (std::size_t i = 0; i < asked; ++i, wishes.queue.pop_front()) {
         const auto entry = entries_.find(wishes.queue.front().key);
         if (entry == entries_.end() || !entry->second.pending()) {  // revoked meanwhile
             continue;
         }
+        entry->second.lasting = status.ok() && descriptors.size() == asked;
         entry->second.failure = attempt([&] {
             status.throw_if_failed();
             if (descriptors.size() != asked) {

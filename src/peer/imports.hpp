@@ -56,6 +56,7 @@ class Imports {
     struct Entry {
         Import import;
         Status failure;
+        bool lasting = true;  // otherwise the failure is reported once, and then tried again
         std::uint64_t last_use = 0;
 
         [[nodiscard]] bool pending() const { return !import.hold && failure.ok(); }
@@ -69,6 +70,7 @@ class Imports {
     struct Wishes {
         std::deque<Wanted> queue;
         std::size_t asked = 0;  // for this many at the front
+        std::uint64_t ticket = 0;
     };
 
     Import map_handle(const Wanted& wanted, const Descriptor& descriptor);

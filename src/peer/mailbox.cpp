@@ -17,7 +17,7 @@ namespace {
 
 struct Note {
     std::array<std::uint64_t, 2> secret;
-    std::uint64_t from;
+    std::uint64_t ticket;
 };
 
 // One note, with room for descriptors.
@@ -76,15 +76,19 @@ Mailbox::Mailbox() {
     require(listen(listener_.get(), SOMAXCONN) == 0, "listen");
 }
 
-void Mailbox::deliver(const Address& to, std::uint32_t from,
-                      std::span<const Descriptor> descriptors) {
+Mailbox::Address Mailbox::invite() {
+    expected_.try_emplace(++address_.ticket);
+    return address_;
+}
+
+void Mailbox::deliver(const Address& to, std::span<const Descriptor> descriptors) {
     const Descriptor connection = open_socket(to.name, connect, "connect");
     if (!is_same_user(connection) || descriptors.size() > kMostDescriptorsAtOnce) {
         throw Error(Code::transport,
                     "the peer's socket is another user's, or it asks for too much");
     }
     Envelope envelope;
-    envelope.note = {to.secret, from};
+    envelope.note = {to.secret, to.ticket};
     envelope.header.msg_controllen = CMSG_SPACE(descriptors.size() * sizeof(int));
     cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
     *rights = {CMSG_LEN(descriptors.size() * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
@@ -111,24 +115,26 @@ bool Mailbox::read(const Descriptor& connection) {
         std::memcpy(&number, CMSG_DATA(rights) + at, sizeof(int));
         descriptors.emplace_back(number);
     }
-    if (size == sizeof(Note) && envelope.note.secret == address_.secret) {
-        delivered_[static_cast<std::uint32_t>(envelope.note.from)] = std::move(descriptors);
+    const auto expected = expected_.find(envelope.note.ticket);
+    if (size == sizeof(Note) && envelope.note.secret == address_.secret &&
+        expected != expected_.end()) {
+        expected->second = std::move(descriptors);
     }
     return true;
 }
 
-std::vector<Descriptor> Mailbox::collect(std::uint32_t from) {
+std::vector<Descriptor> Mailbox::collect(std::uint64_t ticket) {
     std::erase_if(silent_, [&](const Descriptor& connection) { return read(connection); });
-    while (!delivered_.contains(from)) {
+    while (expected_[ticket].empty()) {
         Descriptor connection(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
         if (connection.get() < 0) {
-            return {};
+            break;
         }
         if (is_same_user(connection) && !read(connection)) {
             silent_.push_back(std::move(connection));
         }
     }
-    return std::move(delivered_.extract(from).mapped());
+    return std::move(expected_.extract(ticket).mapped());
 }
 
 }  // namespace ucxvmm::peer

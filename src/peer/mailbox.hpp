@@ -41,18 +41,19 @@ class Mailbox : Immovable {
     struct Address {
         std::uint64_t name;
         std::array<std::uint64_t, 2> secret;
+        std::uint64_t ticket;  // of one delivery, so that a late one is never taken for the next
     };
 
     Mailbox();
 
-    [[nodiscard]] const Address& address() const { return address_; }
+    // Expects one delivery to the address returned, until it is collected.
+    Address invite();
 
     // Never waits. When it returns, the descriptors can be collected.
-    static void deliver(const Address& to, std::uint32_t from,
-                        std::span<const Descriptor> descriptors);
+    static void deliver(const Address& to, std::span<const Descriptor> descriptors);
 
-    // Nothing if the peer has delivered nothing.
-    std::vector<Descriptor> collect(std::uint32_t from);
+    // Nothing if they have not arrived.
+    std::vector<Descriptor> collect(std::uint64_t ticket);
 
   private:
     bool read(const Descriptor& connection);
@@ -60,7 +61,7 @@ class Mailbox : Immovable {
     Address address_{};
     Descriptor listener_;
     std::vector<Descriptor> silent_;  // accepted before their sender had written
-    std::map<std::uint32_t, std::vector<Descriptor>> delivered_;
+    std::map<std::uint64_t, std::vector<Descriptor>> expected_;  // by ticket
 };
 
 }  // namespace ucxvmm::peer

@@ -41,7 +41,7 @@ const char* users_value(const std::string& name) {
 // The user's own list of memory types, or else UCX's default, with managed memory in it.
 std::string with_managed(const std::string& name, const char* fallback) {
     const char* own = users_value(name);
-    const std::string list = own != nullptr ? own : fallback;
+    std::string list = own != nullptr ? own : fallback;
     if (list.find("cuda-managed") != std::string::npos) {
         return list;
     }

@@ -69,8 +69,12 @@ void Intake::on_relay(Reader in) {
                     slab.addresses.covers({address, address + range.size()}));
     route_ = Route::relay;
     peer::Import import;
-    const Status status = attempt(
-        [&, &shared = slab] { import = services_.imports.map(peer_, shared, context_).value(); });
+    const Status status = attempt([&, &shared = slab] {
+        if (!context_->alive()) {
+            throw Error(Code::memory, "the context that was to map the staging has ended");
+        }
+        import = services_.imports.map(peer_, shared, context_).value();
+    });
     if (!status.ok()) {
         services_.peers[peer_].relay_failed = status.code != Code::memory;
         return answer(range, status);

@@ -69,10 +69,8 @@ void Lane::on_wish(PeerId peer, Reader in) {
     const auto mailbox = in.get<peer::Mailbox::Address>();
     const auto ids = in.get_all<std::uint64_t>();
     Reader::require(!ids.empty() && ids.size() <= peer::kMostDescriptorsAtOnce);
-    const Status status = attempt([&] {
-        peer::Mailbox::deliver(mailbox, services_.channel.self(),
-                               services_.exports.descriptors_for(ids, peer));
-    });
+    const Status status = attempt(
+        [&] { peer::Mailbox::deliver(mailbox, services_.exports.descriptors_for(ids, peer)); });
     services_.channel.send(peer, Verb::granted, 0, services_.chores,
                            [&](Writer& out) { out.put_status(status); });
 }

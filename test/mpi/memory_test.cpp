@@ -127,6 +127,14 @@ TEST_F(Allocators, ANewHandleInAnOldOnesPlaceGivesFreshBytes) {
     }
 }
 
+TEST_F(Allocators, AnExportThatFailedOnceIsTriedAgain) {
+    NEEDS_SIMULATED_DRIVER("to fail a call");
+    const Memory memory(Kind::vmm, kLarge, 2 * kGranule);
+    const Failing once("cuMemExportToShareableHandle", 0, 1);
+    exchange_at(memory.data(), kLarge / 4, 1, staged_route());
+    exchange_at(memory.data(), kLarge / 4, 2, best_route());
+}
+
 TEST_F(Allocators, EachFailureFallsToTheNextRoute) {
     NEEDS_SIMULATED_DRIVER("to fail a call");
     const End vmm{Kind::vmm, Type::strided(kLarge)};

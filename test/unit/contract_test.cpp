@@ -94,6 +94,21 @@ TEST(DriverContract, DescribesEachHandleOfAReservationAndItsHoles) {
     EXPECT_EQ(ask(reservation.data() + kGranule).id, second.id);
 }
 
+TEST(DriverContract, OneHandleMappedTwiceHasTwoBufferIds) {
+    kit::Reservation reservation(2 * kGranule);
+    reservation.map(0, kGranule, kit::Kind::vmm);
+    const auto twin = reinterpret_cast<CUdeviceptr>(reservation.data() + kGranule);
+    CUmemGenericAllocationHandle handle = 0;
+    ASSERT_EQ(cuMemRetainAllocationHandle(&handle, reservation.data()), CUDA_SUCCESS);
+    ASSERT_EQ(cuMemMap(twin, kGranule, 0, handle, 0), CUDA_SUCCESS);
+    EXPECT_NE(ask(reservation.data() + kGranule).id, ask(reservation.data()).id);
+    {
+        const kit::Spinner spinner;
+        EXPECT_EQ(cuMemUnmap(twin, kGranule), CUDA_SUCCESS) << "and it did not wait for the kernel";
+    }
+    cuMemRelease(handle);
+}
+
 TEST(DriverContract, ReusesAddressesButNotBufferIds) {
     const Mapping before = ask(Memory(kit::Kind::device, 8 * kGranule).data());
     const Memory again(kit::Kind::device, 8 * kGranule);
