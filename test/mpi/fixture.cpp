@@ -187,7 +187,16 @@ void Pair::SetUp() {
     if (ranks() % 2 != 0) {
         GTEST_SKIP() << "needs an even number of ranks";
     }
-    MPI_Comm_split(MPI_COMM_WORLD, rank() / 2, rank(), &comm);
+    // A duplicate, as only those get a VCI other than the first.
+    static const MPI_Comm pairs = [] {
+        MPI_Comm split = MPI_COMM_NULL;
+        MPI_Comm duplicate = MPI_COMM_NULL;
+        MPI_Comm_split(MPI_COMM_WORLD, rank() / 2, rank(), &split);
+        MPI_Comm_dup(split, &duplicate);
+        MPI_Comm_free(&split);
+        return duplicate;
+    }();
+    comm = pairs;
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     sender = rank() % 2 == 0;
@@ -196,9 +205,6 @@ void Pair::SetUp() {
 
 void Pair::TearDown() {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
-    if (comm != MPI_COMM_NULL) {
-        MPI_Comm_free(&comm);
-    }
 }
 
 int Pair::send(const Array& from, int tag) const {

@@ -25,6 +25,10 @@ struct CUstream_st {
     std::pair<long, long> tally();
     void drain();
 
+    // For work that is about to signal the host. Its thread may be put to sleep right after that,
+    // where a GPU would be done within microseconds.
+    static void count_as_done();
+
     CUcontext context;
 
   private:
@@ -33,6 +37,7 @@ struct CUstream_st {
     std::mutex mutex_;
     std::condition_variable changed_;
     std::deque<std::function<void()>> queue_;
+    long enqueued_ = 0;
     long finished_ = 0;
     bool stopping_ = false;
     std::thread thread_;

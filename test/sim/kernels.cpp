@@ -50,6 +50,7 @@ Work copy_batch(Grid grid, void** parameters) {
     require(grid.threads == kThreads);
     return [grid, batch = parameter<Batch<Capacity>>(parameters, 0)](const KernelMemory& memory) {
         grid.run([&](unsigned block, unsigned thread) { run_batch(memory, batch, block, thread); });
+        CUstream_st::count_as_done();
         std::atomic_ref(memory.word<std::uint64_t>(batch.signal.flag)) = batch.signal.serial;
     };
 }

@@ -8,6 +8,17 @@
 using sim::call;
 using sim::require;
 
+namespace {
+
+thread_local CUstream running = nullptr;
+
+}  // namespace
+
+void CUstream_st::count_as_done() {
+    const std::lock_guard lock(running->mutex_);
+    running->finished_ = running->enqueued_ - std::ssize(running->queue_) + 1;
+}
+
 CUstream_st::~CUstream_st() {
     {
         const std::lock_guard lock(mutex_);
@@ -25,6 +36,7 @@ void CUstream_st::enqueue(std::function<void()> work) {
         thread_ = std::thread([this] { run(); });
     }
     queue_.push_back(std::move(work));
+    ++enqueued_;
     changed_.notify_all();
 }
 
@@ -35,7 +47,7 @@ bool CUstream_st::idle() {
 
 std::pair<long, long> CUstream_st::tally() {
     const std::lock_guard lock(mutex_);
-    return {finished_ + std::ssize(queue_), finished_};
+    return {enqueued_, finished_};
 }
 
 void CUstream_st::drain() {
@@ -44,6 +56,7 @@ void CUstream_st::drain() {
 }
 
 void CUstream_st::run() {
+    running = this;
     std::unique_lock lock(mutex_);
     for (;;) {
         changed_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
@@ -62,7 +75,7 @@ void CUstream_st::run() {
         }
         lock.lock();
         queue_.pop_front();
-        ++finished_;
+        finished_ = enqueued_ - std::ssize(queue_);
         changed_.notify_all();
     }
 }
