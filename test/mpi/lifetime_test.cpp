@@ -9,12 +9,6 @@ namespace {
 
 using Lifetime = Pair;
 
-CUcontext current_context() {
-    CUcontext context = nullptr;
-    check(cuCtxGetCurrent(&context));
-    return context;
-}
-
 TEST_F(Lifetime, ThreadsWithoutAContextStartAndWait) {
     for (const Kind kind : {Kind::device, Kind::pool, Kind::vmm}) {
         const Array array(kind, Type::strided(kLarge), sender ? 1 : 0);

@@ -12,7 +12,6 @@ namespace sim {
 namespace {
 
 struct Record {
-    long calls = 0;
     int skip = 0;
     int failures = 0;
 };
@@ -41,7 +40,6 @@ void enter(std::string_view function) {
     require(ledger.initialised || name == "cuInit", CUDA_ERROR_NOT_INITIALIZED);
     const std::lock_guard lock(ledger.mutex);
     Record& record = ledger.of(name);
-    ++record.calls;
     require(always == nullptr || name != always, CUDA_ERROR_UNKNOWN);
     if (record.skip > 0) {
         --record.skip;
@@ -58,12 +56,6 @@ void cuSimFail(const char* call, int skip, int count) {
     const std::lock_guard lock(ledger.mutex);
     ledger.of(call).skip = skip;
     ledger.of(call).failures = count;
-}
-
-long cuSimCalls(const char* call) {
-    auto& ledger = sim::forever<sim::Ledger>();
-    const std::lock_guard lock(ledger.mutex);
-    return ledger.of(call).calls;
 }
 
 CUresult cuGetErrorName(CUresult error, const char** pStr) {

@@ -7,7 +7,4 @@ extern "C" {
 // Lets `skip` calls of the named function succeed, then fails `count` of them. A count of 0 ends
 // the failures. The name has no version suffix. CUDA_SIM_FAIL=name fails every call.
 void cuSimFail(const char* call, int skip, int count);
-
-// How often the named function has been called.
-long cuSimCalls(const char* call);
 }

@@ -49,23 +49,22 @@ class Failing {
     const char* call_;
 };
 
-inline long driver_calls(const char* call) {
-    return reinterpret_cast<decltype(&cuSimCalls)>(dlsym(RTLD_DEFAULT, "cuSimCalls"))(call);
+inline CUcontext current_context() {
+    CUcontext context = nullptr;
+    check(cuCtxGetCurrent(&context));
+    return context;
 }
 
 // Makes another device current for a scope.
 class OnGpu {
   public:
-    explicit OnGpu(int device) {
-        check(cuCtxGetCurrent(&before_));
-        use_gpu(device);
-    }
+    explicit OnGpu(int device) { use_gpu(device); }
     OnGpu(const OnGpu&) = delete;
     OnGpu& operator=(const OnGpu&) = delete;
     ~OnGpu() { cuCtxSetCurrent(before_); }
 
   private:
-    CUcontext before_ = nullptr;
+    CUcontext before_ = current_context();
 };
 
 }  // namespace kit

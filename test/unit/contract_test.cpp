@@ -14,15 +14,10 @@
 namespace ucxvmm::memory {
 namespace {
 
+using kit::current_context;
 using kit::kGranule;
 using kit::Memory;
 using layout::address_of;
-
-CUcontext current_context() {
-    CUcontext context = nullptr;
-    kit::check(cuCtxGetCurrent(&context));
-    return context;
-}
 
 // From a thread that has no context.
 Mapping ask(const void* pointer) {

@@ -9,6 +9,7 @@
 namespace ucxvmm::registration {
 namespace {
 
+using kit::current_context;
 using kit::Kind;
 using layout::address_of;
 
@@ -67,12 +68,6 @@ TEST_F(Registering, F3_BoundsThatMissAnEndOrStartAtZeroAreNotUsed) {
     const kit::Memory on_host(Kind::vmm_host, kMiB);
     EXPECT_THROW(registrar.cover(range(on_host.data(), 0, kMiB)), Error);
     EXPECT_TRUE(plans.empty());
-}
-
-CUcontext current_context() {
-    CUcontext context = nullptr;
-    cuCtxGetCurrent(&context);
-    return context;
 }
 
 TEST_F(Registering, F4_AThreadWithoutAContextIsLentOneAndGivesItBack) {
