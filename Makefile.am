@@ -25,3 +25,4 @@ include src/Makefile.mk
 include examples/Makefile.mk
 include bench/Makefile.mk
 include test/Makefile.mk
+include test/mpich/Makefile.mk

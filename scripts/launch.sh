@@ -29,8 +29,13 @@ use_simulated_driver() {
 }
 
 # launch SECONDS RANKS COMMAND...
+# Idle ranks yield if they outnumber the cores. A caller with only a share of those sets $cores.
 launch() {
-    timeout --kill-after=5 "$1" "$prefix/bin/mpiexec" -launcher fork -n "$2" "${@:3}" </dev/null
+    local preload=${LD_PRELOAD-}
+    if (($2 > ${cores:-$(nproc)})); then
+        preload=$programs/test/mpich/.libs/yield.so${preload:+:$preload}
+    fi
+    LD_PRELOAD=$preload timeout --kill-after=5 "$1" "$prefix/bin/mpiexec" -launcher fork -n "$2" "${@:3}" </dev/null
 }
 
 # Ranks that share a GPU take time slices of it, unless MPS runs them side by side.

@@ -1,0 +1,15 @@
+// Preloaded into ranks that outnumber the cores. MPICH polls without pause, so a rank would
+// otherwise spend its whole time slice waiting for one that is not running.
+#include <dlfcn.h>
+#include <sched.h>
+#include <ucp/api/ucp.h>
+
+extern "C" unsigned ucp_worker_progress(ucp_worker_h worker) {
+    static const auto real =
+        reinterpret_cast<decltype(&ucp_worker_progress)>(dlsym(RTLD_NEXT, "ucp_worker_progress"));
+    const unsigned events = real(worker);
+    if (events == 0) {
+        sched_yield();
+    }
+    return events;
+}
