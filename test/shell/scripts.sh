@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154
-# ucxvmm-graft, configure and quickstart. Sourced by test/run, which sets the variables.
+# ucxvmm-graft, configure, quickstart and test/mpich/run. Sourced by test/run, which sets the
+# variables.
 
 graft=$prefix/bin/ucxvmm-graft
 grafted=$root/build/mpich-source
@@ -87,3 +88,6 @@ for name in grafting_twice_changes_nothing graft_refuses_{what_is_not_mpich,anot
         echo "SKIP $name: needs the source tree in which quickstart ran"
     fi
 done
+
+# shellcheck source=test/mpich/selftest.sh
+source "$root/test/mpich/selftest.sh"
