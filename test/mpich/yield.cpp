@@ -1,8 +1,9 @@
-// Preloaded into ranks that outnumber the cores. MPICH polls without pause, so a rank would
+// Preloaded into a job whose ranks outnumber the cores. MPICH polls without pause, so a rank would
 // otherwise spend its whole time slice waiting for one that is not running.
 #include <dlfcn.h>
 #include <sched.h>
 #include <ucp/api/ucp.h>
+#include <unistd.h>
 
 extern "C" unsigned ucp_worker_progress(ucp_worker_h worker) {
     static const auto real =
@@ -12,4 +13,10 @@ extern "C" unsigned ucp_worker_progress(ucp_worker_h worker) {
         sched_yield();
     }
     return events;
+}
+
+// mpiexec gives each rank a session, and Linux may share out the cores by session. A rank would
+// then ignore nice, and yield to few. A process group is all that mpiexec needs to end it.
+extern "C" pid_t setsid() noexcept {
+    return setpgid(0, 0) == 0 ? getpid() : -1;
 }
