@@ -15,7 +15,7 @@ try_line() {
         arg=*) arguments+=("${mark#*=}") ;;
         env=*) export "${mark#*=}" ;;
         timeLimit=*) seconds=${mark#*=} ;;
-        xfail=*) seconds=20 ;; # MPICH expects these to fail, and some do so by hanging
+        xfail=*) local limit=20 ;; # MPICH expects these to fail, and some do so by hanging
         mem=*)
             reason="needs ${mark#*=} GB, and --memory is $memory"
             awk "BEGIN { exit ${mark#*=} > $memory }" || return 0
