@@ -31,11 +31,13 @@ use_simulated_driver() {
 # launch SECONDS RANKS COMMAND...
 # Idle ranks yield if they outnumber the cores. A caller with only a share of those sets $cores.
 launch() {
-    local preload=${LD_PRELOAD-}
+    local -x LD_PRELOAD=${LD_PRELOAD-} LD_LIBRARY_PATH=${LD_LIBRARY_PATH-}
     if (($2 > ${cores:-$(nproc)})); then
-        preload=$programs/test/mpich/.libs/yield.so${preload:+:$preload}
+        # By name, as LD_PRELOAD cannot hold a path with a space.
+        LD_LIBRARY_PATH=$programs/test/mpich/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+        LD_PRELOAD=yield.so${LD_PRELOAD:+:$LD_PRELOAD}
     fi
-    LD_PRELOAD=$preload timeout --kill-after=5 "$1" "$prefix/bin/mpiexec" -launcher fork -n "$2" "${@:3}" </dev/null
+    timeout --kill-after=5 "$1" "$prefix/bin/mpiexec" -launcher fork -n "$2" "${@:3}" </dev/null
 }
 
 # Ranks that share a GPU take time slices of it, unless MPS runs them side by side.
