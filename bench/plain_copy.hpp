@@ -14,12 +14,12 @@ namespace bench {
 // Blocks on a grid of rows and planes, or at the rows that a list names. All in words.
 struct Field {
     std::uint32_t end;  // of its words in the packed buffer
-    std::uint32_t offset;
     std::uint32_t block;
     std::uint32_t rows;
     std::uint32_t row_stride;
     std::uint32_t plane_stride;
-    std::int64_t list;  // the address of 32-bit row numbers, or 0
+    std::int64_t offset;  // wide enough to reach another allocation
+    std::int64_t list;    // the address of 32-bit row numbers, or 0
 };
 
 inline constexpr int kMostFields = 9;
@@ -44,8 +44,8 @@ struct alignas(16) Word16 {
 };
 
 template <class Memory>
-BENCH_KERNEL_CODE std::uint32_t place(const Memory& memory, const Pattern& pattern,
-                                      std::uint32_t index) {
+BENCH_KERNEL_CODE std::int64_t place(const Memory& memory, const Pattern& pattern,
+                                     std::uint32_t index) {
     if (pattern.count == 0) {
         return index;
     }
@@ -59,8 +59,8 @@ BENCH_KERNEL_CODE std::uint32_t place(const Memory& memory, const Pattern& patte
     const std::uint32_t row =
         field.list != 0 ? memory.template load<std::uint32_t>(field.list + std::int64_t{block} * 4)
                         : block % field.rows;
-    return field.offset + block / field.rows * field.plane_stride + row * field.row_stride +
-           index % field.block;
+    return field.offset +
+           (block / field.rows * field.plane_stride + row * field.row_stride + index % field.block);
 }
 
 template <class Memory>
@@ -68,9 +68,8 @@ BENCH_KERNEL_CODE void copy_word(const Memory& memory, const PlainCopy& copy, st
     if (index >= copy.words) {
         return;
     }
-    const std::int64_t from =
-        copy.from.base + std::int64_t{place(memory, copy.from, index)} * copy.word;
-    const std::int64_t to = copy.to.base + std::int64_t{place(memory, copy.to, index)} * copy.word;
+    const std::int64_t from = copy.from.base + place(memory, copy.from, index) * copy.word;
+    const std::int64_t to = copy.to.base + place(memory, copy.to, index) * copy.word;
     if (copy.word == 16) {
         memory.store(to, memory.template load<Word16>(from));
     } else if (copy.word == 8) {

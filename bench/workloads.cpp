@@ -4,41 +4,15 @@
 #include <array>
 #include <numeric>
 #include <random>
+#include <stdexcept>
 
 namespace bench {
 namespace {
 
 using Triple = std::array<int, 3>;
 
-std::size_t wide(int value) {
-    return static_cast<std::size_t>(value);
-}
-
-template <class Constructor, class... Arguments>
-MPI_Datatype make(Constructor constructor, Arguments... arguments) {
-    MPI_Datatype type = MPI_DATATYPE_NULL;
-    constructor(arguments..., &type);
-    MPI_Type_commit(&type);
-    return type;
-}
-
-MPI_Datatype make_struct(const std::vector<int>& lengths, const std::vector<MPI_Aint>& offsets,
-                         const std::vector<MPI_Datatype>& types) {
-    return make(MPI_Type_create_struct, static_cast<int>(types.size()), lengths.data(),
-                offsets.data(), types.data());
-}
-
 Workload same_on_both_sides(std::size_t array_bytes, std::size_t word, const Shape& shape) {
-    return {array_bytes, word, {{shape, shape}}};
-}
-
-// Distinct, random and unsorted, and the same on every rank.
-std::vector<int> sample(int count, int of) {
-    std::vector<int> all(wide(of));
-    std::iota(all.begin(), all.end(), 0);
-    std::shuffle(all.begin(), all.end(), std::mt19937(static_cast<unsigned>(of)));
-    all.resize(wide(count));
-    return all;
+    return {{array_bytes}, word, {{shape, shape}}};
 }
 
 Workload contiguous(int bytes) {
@@ -116,7 +90,9 @@ Workload records() {
     return same_on_both_sides(6'400'000, 4,
                               {make(MPI_Type_create_resized, members, 0, 64),
                                100'000,
-                               {{0, 24, 100'000, 64}, {48, 4, 100'000, 64}}});
+                               {{0, 24, 100'000, 64}, {48, 4, 100'000, 64}},
+                               {},
+                               {{0, 24, 100'000, 28}, {24, 4, 100'000, 28}}});
 }
 
 Workload halo26() {
@@ -127,7 +103,7 @@ Workload halo26() {
     constexpr Triple kWidth{kRadius, kCells, kRadius};
     constexpr Triple kSent{kRadius, kRadius, kCells};
     constexpr Triple kReceived{kRadius + kCells, kRadius, 0};
-    Workload workload{std::size_t{kEdge} * kEdge * kEdge * 8 * kFields, 8, {}};
+    Workload workload{{std::size_t{kEdge} * kEdge * kEdge * 8 * kFields}, 8, {}};
     for (int direction = 0; direction < 27; ++direction) {
         const auto along = [&](const Triple& by_side) {
             return Triple{by_side.at(wide(direction / 9)), by_side.at(wide(direction / 3 % 3)),
@@ -150,29 +126,78 @@ std::size_t Shape::bytes() const {
         [](std::size_t sum, const Blocks& field) { return sum + field.bytes(); });
 }
 
+std::size_t Workload::bytes() const {
+    std::size_t total = 0;
+    for (const Message& message : messages) {
+        total += message.sent.bytes();
+    }
+    return total;
+}
+
+MPI_Datatype make_struct(const std::vector<int>& lengths, const std::vector<MPI_Aint>& offsets,
+                         const std::vector<MPI_Datatype>& types) {
+    return make(MPI_Type_create_struct, static_cast<int>(types.size()), lengths.data(),
+                offsets.data(), types.data());
+}
+
+std::vector<int> sample(int count, int of) {
+    std::vector<int> all(wide(of));
+    std::iota(all.begin(), all.end(), 0);
+    std::shuffle(all.begin(), all.end(), std::mt19937(static_cast<unsigned>(of)));
+    all.resize(wide(count));
+    return all;
+}
+
+Workload fft(int edge, int ranks) {
+    const int rows = edge / ranks;
+    const std::size_t row = wide(edge) * 16;
+    const std::size_t tile_row = wide(rows) * 16;
+    MPI_Datatype tile = make(MPI_Type_vector, rows, rows, edge, MPI_C_DOUBLE_COMPLEX);
+    MPI_Datatype column = make(MPI_Type_vector, rows, 1, edge, MPI_C_DOUBLE_COMPLEX);
+    const Shape sent{make(MPI_Type_create_resized, tile, 0, 16 * rows),
+                     ranks,
+                     {{0, tile_row, wide(rows), row, wide(ranks), tile_row}}};
+    const Shape received{
+        make(MPI_Type_contiguous, rows, make(MPI_Type_create_resized, column, 0, 16)),
+        ranks,
+        {{0, 16, wide(rows), row, wide(edge), 16}}};
+    return {{wide(rows) * row}, 16, {{sent, received}}};
+}
+
+const NamedWorkload& find_workload(const std::string& name) {
+    std::string names;
+    for (const NamedWorkload& workload : workloads()) {
+        if (workload.name == name) {
+            return workload;
+        }
+        names += " " + workload.name;
+    }
+    throw std::invalid_argument("'" + name + "' is not one of the layouts:" + names);
+}
+
 const std::vector<NamedWorkload>& workloads() {
     static const std::vector<NamedWorkload> all = {
-        {"contig_8B", [] { return contiguous(8); }},
-        {"contig_64K", [] { return contiguous(1 << 16); }},
-        {"contig_16M", [] { return contiguous(1 << 24); }},
-        {"vec_16Kx16", [] { return vector(16, 16384); }},
-        {"vec_8x128", [] { return vector(128, 8); }},
-        {"vec_8x128K", [] { return vector(131072, 8); }},
-        {"vec_512x32K", [] { return vector(32768, 512); }},
-        {"face_x",
+        {"contig_8B", "basic", [] { return contiguous(8); }},
+        {"contig_64K", "basic", [] { return contiguous(1 << 16); }},
+        {"contig_16M", "basic", [] { return contiguous(1 << 24); }},
+        {"vec_16Kx16", "basic", [] { return vector(16, 16384); }},
+        {"vec_8x128", "basic", [] { return vector(128, 8); }},
+        {"vec_8x128K", "basic", [] { return vector(131072, 8); }},
+        {"vec_512x32K", "basic", [] { return vector(32768, 512); }},
+        {"face_x", "basic",
          [] {
              return face({256, 256, 3});
          }},
-        {"face_y",
+        {"face_y", "basic",
          [] {
              return face({256, 3, 256});
          }},
-        {"mesh", mesh},
-        {"particles", particles},
-        {"transpose", [] { return same_on_both_sides(1 << 24, 16, columns()); }},
-        {"records", records},
-        {"columns_to_rows", columns_to_rows},
-        {"halo26", halo26},
+        {"mesh", "basic", mesh},
+        {"particles", "basic", particles},
+        {"transpose", "basic", [] { return same_on_both_sides(1 << 24, 16, columns()); }},
+        {"records", "basic", records},
+        {"columns_to_rows", "basic", columns_to_rows},
+        {"halo26", "halo", halo26},
     };
     return all;
 }

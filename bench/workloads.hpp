@@ -28,6 +28,8 @@ struct Shape {
     MPI_Datatype type = MPI_DATATYPE_NULL;
     int count = 1;
     std::vector<Blocks> fields;
+    std::vector<MPI_Datatype> members;  // if there are several arrays, the type in each
+    std::vector<Blocks> interleaved;    // the fields in MPI's packed bytes, unless one by one
 
     [[nodiscard]] std::size_t bytes() const;
 };
@@ -40,16 +42,43 @@ struct Message {
 };
 
 struct Workload {
-    std::size_t array_bytes = 0;
-    std::size_t word = 0;  // the widest that a kernel can use
+    std::vector<std::size_t> arrays;  // their sizes
+    std::size_t word = 0;             // the widest that a kernel can use
     std::vector<Message> messages;
+
+    [[nodiscard]] std::size_t bytes() const;
 };
 
 struct NamedWorkload {
     std::string name;
+    std::string set;
     std::function<Workload()> build;
 };
 
 const std::vector<NamedWorkload>& workloads();
+// Throws std::invalid_argument if there is none.
+const NamedWorkload& find_workload(const std::string& name);
+
+// One rank's rows of a square matrix, with an element of each shape for every rank.
+Workload fft(int edge, int ranks);
+
+inline std::size_t wide(int value) {
+    return static_cast<std::size_t>(value);
+}
+
+// A committed type.
+template <class Constructor, class... Arguments>
+MPI_Datatype make(Constructor constructor, Arguments... arguments) {
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    constructor(arguments..., &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+MPI_Datatype make_struct(const std::vector<int>& lengths, const std::vector<MPI_Aint>& offsets,
+                         const std::vector<MPI_Datatype>& types);
+
+// Distinct, random and unsorted, and the same on every rank.
+std::vector<int> sample(int count, int of);
 
 }  // namespace bench

@@ -1,0 +1,203 @@
+// Takes the measurements that its arguments name, and prints a line of CSV for each. It uses
+// standard MPI only. bench/compare builds its tables from these lines.
+#include <malloc.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <map>
+#include <sstream>
+#include <utility>
+
+#include "bench/exchange.hpp"
+#include "bench/operations.hpp"
+
+namespace bench {
+namespace {
+
+constexpr const char* kUsage =
+    "Usage: mpiexec -n RANKS cells [FLAG...] OPERATION:SUBJECT:METHOD:MEMORY...\n"
+    "  exchange:LAYOUT   datatype, by_hand, floor or contiguous, on two ranks\n"
+    "  pack:LAYOUT       datatype or floor; the same for unpack\n"
+    "  put:LAYOUT        datatype, on two ranks\n"
+    "  fft:EDGE          datatype or by_hand\n"
+    "  allreduce:BYTES   datatype\n"
+    "  MEMORY            host, pinned, device, pool, managed, vmm and so on\n"
+    "  --iterations N    the most timed repeats (default 200)\n"
+    "  --budget MS       a slow cell gets the repeats that fit in this (default 250)\n"
+    "  --timeout S       a cell that takes longer ends the job (default 15)\n"
+    "  --check-only      check the bytes and time nothing\n"
+    "  --list            print each layout's set and name\n";
+
+using Builder = std::function<std::unique_ptr<Work>(kit::Kind, World)>;
+
+struct Operation {
+    std::vector<std::string> methods;
+    std::function<Builder(const std::string& subject)> on;
+};
+
+template <class Make>
+auto on_layout(Make make_work) {
+    return [=](const std::string& subject) -> Builder {
+        return [=, build = find_workload(subject).build](kit::Kind kind, World world) {
+            return make_work(build(), kind, world);
+        };
+    };
+}
+
+template <class Make>
+auto on_number(Make make_work) {
+    return [=](const std::string& subject) -> Builder {
+        return std::bind_front(make_work, parse_number(subject, 1, "a positive size"));
+    };
+}
+
+struct Cell {
+    std::string name;  // as columns
+    std::string work;  // neighbours that have the same one share their memory
+    Builder build;
+    Method method;
+    kit::Kind kind;
+};
+
+Cell parse_cell(const std::string& text) {
+    static const std::map<std::string, Method> methods = {{"datatype", Method::datatype},
+                                                          {"by_hand", Method::by_hand},
+                                                          {"floor", Method::floor},
+                                                          {"contiguous", Method::contiguous}};
+    static const std::map<std::string, Operation> operations = {
+        {"exchange",
+         {{"datatype", "by_hand", "floor", "contiguous"},
+          on_layout(std::make_unique<Exchange, Workload, kit::Kind&, World&>)}},
+        {"pack", {{"datatype", "floor"}, on_layout(packing)}},
+        {"unpack", {{"datatype", "floor"}, on_layout(unpacking)}},
+        {"put", {{"datatype"}, on_layout(fenced_put)}},
+        {"fft", {{"datatype", "by_hand"}, on_number(fft_alltoall)}},
+        {"allreduce", {{"datatype"}, on_number(allreduce)}}};
+    const std::vector<std::string> words = split(text, ':');
+    require(words.size() == 4, "'" + text + "' is not OPERATION:SUBJECT:METHOD:MEMORY");
+    require(operations.contains(words[0]), "'" + words[0] + "' is not an operation");
+    const Operation& operation = operations.at(words[0]);
+    require(std::ranges::count(operation.methods, words[2]) > 0,
+            "'" + words[2] + "' is not a method of " + words[0]);
+    std::string name = text;
+    std::ranges::replace(name, ':', ',');
+    return {name, words[0] + words[1] + words[3], operation.on(words[1]), methods.at(words[2]),
+            parse_kind(words[3])};
+}
+
+// MPI has no way out of a call that hangs, so the process prints this and ends.
+std::string last_words;
+
+void give_up(int /*signal*/) {
+    (void)!write(STDOUT_FILENO, last_words.c_str(), last_words.size());
+    _exit(3);
+}
+
+void watch(const std::string& line, int seconds) {
+    alarm(0);
+    last_words = line;
+    (void)std::signal(SIGALRM, give_up);
+    alarm(static_cast<unsigned>(seconds));
+}
+
+// The release, and in MPICH's family the device.
+std::string library() {
+    std::string version(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+    int length = 0;
+    MPI_Get_library_version(version.data(), &length);
+    std::string summary;
+    for (const std::string& line : split(version.substr(0, version.find('\0')), '\n')) {
+        if (summary.empty() || line.find("Device:") != std::string::npos) {
+            summary += " " + split(line, ',')[0];
+        }
+    }
+    return summary;
+}
+
+bool run(const std::vector<Cell>& cells, Effort effort, int timeout, World world) {
+    if (world.rank == 0) {
+        std::printf("# library:%s\n", library().c_str());
+        std::puts("operation,subject,method,memory,status,bytes,runs,repeats,first,value");
+    }
+    bool all_right = true;
+    std::unique_ptr<Work> work;
+    std::string built;
+    for (const Cell& cell : cells) {
+        // The others wait longer, or the launcher might end rank 0 before it has spoken.
+        watch(world.rank == 0 ? cell.name + ",timeout,,,,,\n" : "",
+              timeout + (world.rank == 0 ? 0 : 2));
+        if (std::exchange(built, cell.work) != cell.work) {
+            work.reset();
+            work = cell.build(cell.kind, world);
+        }
+        const Timing timing = measure(*work, cell.method, effort);
+        all_right = all_right && timing.right;
+        std::ostringstream times;
+        if (effort.iterations > 0) {
+            times << timing.repeats << ',' << timing.first << ',' << timing.median;
+        } else {
+            times << ",,";
+        }
+        if (world.rank == 0) {
+            std::printf("%s,%s,%zu,%d,%s\n", cell.name.c_str(), timing.right ? "right" : "WRONG",
+                        work->bytes(), timing.runs, times.str().c_str());
+        }
+    }
+    watch("", timeout);
+    return all_right;
+}
+
+bool list(World world) {
+    for (const NamedWorkload& workload : workloads()) {
+        if (world.rank == 0) {
+            std::printf("layout %s %s\n", workload.set.c_str(), workload.name.c_str());
+        }
+    }
+    return true;
+}
+
+Plan parse(int argc, char** argv) {
+    Effort effort{200, 0.25};
+    int timeout = 15;
+    bool timed = true;
+    bool listing = false;
+    const auto take = [&](int flag, const std::string& value) {
+        if (flag == 'i') {
+            effort.iterations = parse_number(value, 1, "a positive number of iterations");
+        } else if (flag == 'b') {
+            effort.seconds = parse_number(value, 1, "a budget in milliseconds") / 1e3;
+        } else if (flag == 't') {
+            timeout = parse_number(value, 1, "a timeout in seconds");
+        }
+        timed = timed && flag != 'c';
+        listing = listing || flag == 'l';
+    };
+    const std::vector<option> flags = {{"iterations", required_argument, nullptr, 'i'},
+                                       {"budget", required_argument, nullptr, 'b'},
+                                       {"timeout", required_argument, nullptr, 't'},
+                                       {"check-only", no_argument, nullptr, 'c'},
+                                       {"list", no_argument, nullptr, 'l'}};
+    std::vector<Cell> cells;
+    std::ranges::transform(read_flags(argc, argv, "", flags, take), std::back_inserter(cells),
+                           parse_cell);
+    if (listing) {
+        return {false, false, list};
+    }
+    require(!cells.empty(), "name a cell");
+    effort.iterations = timed ? effort.iterations : 0;
+    watch("", timeout + 15);  // for starting CUDA and MPI
+    return {std::ranges::any_of(cells, [](const Cell& one) { return one.kind != kit::Kind::host; }),
+            timed, std::bind_front(run, cells, effort, timeout)};
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) {
+    // The checks reuse their large images, as fresh pages would take most of a cell's time.
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, -1);
+    return bench::run_program("cells", bench::kUsage, [&] { return bench::parse(argc, argv); });
+}

@@ -1,0 +1,139 @@
+"""Starts the benchmark programs, and turns what they print into results."""
+
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TextIO
+
+from .machine import Mps
+from .mpis import Mpi
+from .results import STOCK, Cell, Result, Results
+
+# The environment of each setting of a cell.
+SETTINGS: dict[str, dict[str, str]] = {
+    "default": {},
+    "no-mps": {},
+    "counted": {"UCXVMM_STATS": "1"},
+    "tcp": {"UCXVMM_SAME_NODE": "off", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"},
+}
+
+
+@dataclass
+class Options:
+    iterations: int
+    timeout: int
+    check_only: bool
+    host_memory: bool
+    peer_datatypes: bool
+    layouts: list[str]
+
+
+@dataclass
+class Runner:
+    mpis: list[Mpi]
+    options: Options
+    log: TextIO
+    results: Results = field(default_factory=Results)
+    mps: Mps = field(default_factory=Mps)
+
+    @property
+    def ours(self) -> Mpi:
+        return self.mpis[0]
+
+    @property
+    def peers(self) -> list[Mpi]:
+        """Those that take GPU memory."""
+        return [mpi for mpi in self.mpis[1:] if mpi.name != STOCK]
+
+    @cached_property
+    def gpu(self) -> str:
+        """Its name, or nothing."""
+        command = [self.ours.programs / "test/find_gpu"]
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+
+    @cached_property
+    def sets(self) -> dict[str, str]:
+        """The set of each layout."""
+        lines = self.launch(self.ours, 1, ["cells", "--list"]).splitlines()
+        found = [line.split() for line in lines if line.startswith("layout ")]
+        if not found:
+            raise ValueError(f"bench/cells does not start; see {self.log.name}")
+        return {name: group for _, group, name in found}
+
+    def layouts(self, *sets: str) -> list[str]:
+        chosen = self.options.layouts or self.sets
+        return [name for name in chosen if self.sets[name] in sets]
+
+    def execute(self, mpi: Mpi, command: list[str], setting: str, seconds: int) -> str:
+        """Returns what the command printed, however it ended."""
+        has_gpu = bool(self.gpu) and not self.options.host_memory
+        if setting == "no-mps":
+            self.mps.stop()
+        elif has_gpu and not self.options.check_only and not self.mps.start():
+            raise ValueError("MPS does not start, and only the group no-mps can do without")
+        began = time.monotonic()
+        # A file, because a rank that outlives its launcher would hold a pipe open.
+        with tempfile.TemporaryFile("w+", errors="replace") as file:
+            status = subprocess.run(
+                ["timeout", "--kill-after=5", str(seconds), *command],
+                env=mpi.environment(has_gpu) | SETTINGS[setting],
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                check=False,
+            ).returncode
+            file.seek(0)
+            output = file.read()
+        ending = f"{mpi.name}: status {status} after {time.monotonic() - began:.1f} s"
+        print(f"$ {shlex.join(command)}\n{output}{ending}\n", file=self.log, flush=True)
+        print(f"    {ending}", file=sys.stderr)
+        if status != 0:
+            self.mps.stop()  # a client that died may have left the server unusable
+        return output
+
+    def launch(
+        self, mpi: Mpi, ranks: int, words: list[str], setting: str = "default", seconds: int = 60
+    ) -> str:
+        command = mpi.command(ranks, words[0], bound=words[0] == "osu") + words[1:]
+        return self.execute(mpi, command, setting, seconds)
+
+    def cells(self, mpi: Mpi, ranks: int, cells: Iterable[Cell]) -> str:
+        """Measures cells of one setting. After one that hangs or crashes, a new job goes on.
+
+        Returns the last job's output.
+        """
+        waiting = [cell for cell in cells if (mpi.name, cell) not in self.results.rows]
+        flags = [f"--iterations={self.options.iterations}", f"--timeout={self.options.timeout}"]
+        flags += ["--check-only"] * self.options.check_only
+        output = ""
+        while waiting:
+            names: list[tuple[str, ...]] = [
+                (*cell[:3], "host" if self.options.host_memory else cell.memory) for cell in waiting
+            ]
+            seconds = (len(waiting) + 2) * (self.options.timeout + 2) + 15
+            words = ["cells", *flags, *map(":".join, names)]
+            output = self.launch(mpi, ranks, words, waiting[0].setting, seconds)
+            found = self._read_cells(mpi, output, names)
+            self.results.rows.update(((mpi.name, c), r) for c, r in zip(waiting, found))
+            waiting = waiting[len(found) :]
+        return output
+
+    def _read_cells(self, mpi: Mpi, output: str, names: list[tuple[str, ...]]) -> list[Result]:
+        """At least one result, in the order of the names."""
+        _, started, rest = output.partition("# library:")
+        if not started:
+            return [Result("no start") for _ in names]
+        library, *lines = rest.splitlines()
+        self.results.note(f"{mpi.name}: {library}")
+        found: list[Result] = []
+        for words in (line.split(",") for line in lines):
+            if len(found) < len(names) and len(words) == 10 and (*words[:4],) == names[len(found)]:
+                found.append(Result.parse(words[4:]))
+        if len(found) < len(names) and not (found and found[-1].status == "timeout"):
+            found.append(Result("crashed"))
+        return found
