@@ -18,6 +18,7 @@ UCXVMM_UCX
 UCXVMM_VERBS
 UCXVMM_JSON
 UCXVMM_TEST_LIBRARIES
+UCXVMM_BENCHMARK
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 WARNINGS="-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-missing-field-initializers"

@@ -34,7 +34,8 @@ CUstream new_stream() {
 
 }  // namespace
 
-Arrays::Arrays(kit::Kind kind, const std::vector<std::size_t>& sizes) : kind_(kind) {
+Arrays::Arrays(kit::Kind kind, const std::vector<std::size_t>& sizes, bool by_cpu)
+    : kind_(kind), by_cpu_(by_cpu || kind == kit::Kind::host) {
     for (const std::size_t size : sizes) {
         size_ += parts_.emplace_back(kind, size, kHandleBytes).size();
     }
@@ -49,7 +50,7 @@ std::uint8_t* Arrays::at(std::size_t offset) const {
 }
 
 void Arrays::copy(void* to, const void* from, std::size_t bytes) const {
-    if (kind_ != kit::Kind::host) {
+    if (!by_cpu_) {
         kit::copy(to, from, bytes);
     } else if (bytes > 0) {
         std::memcpy(to, from, bytes);
@@ -133,9 +134,7 @@ void run_copies(kit::Kind kind, std::vector<PlainCopy>& copies) {
 }
 
 kit::Bytes pack_on_host(const std::uint8_t* image, int count, MPI_Datatype type) {
-    int size = 0;
-    MPI_Type_size(type, &size);
-    size *= count;
+    const int size = size_of(type) * count;
     kit::Bytes packed(wide(size));
     if (int position = 0; size > 0) {
         MPI_Pack(image, count, type, packed.data(), size, &position, MPI_COMM_SELF);

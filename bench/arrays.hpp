@@ -21,7 +21,8 @@ struct Operand {
 
 class Arrays {
   public:
-    Arrays(kit::Kind kind, const std::vector<std::size_t>& sizes);
+    // `by_cpu` has the CPU fill and read managed memory, which so starts on the host.
+    Arrays(kit::Kind kind, const std::vector<std::size_t>& sizes, bool by_cpu = false);
 
     [[nodiscard]] std::size_t size() const { return size_; }
     [[nodiscard]] std::uint8_t* at(std::size_t offset) const;
@@ -39,6 +40,7 @@ class Arrays {
     void copy(void* to, const void* from, std::size_t bytes) const;
 
     kit::Kind kind_;
+    bool by_cpu_;
     std::size_t size_ = 0;
     std::list<kit::Memory> parts_;
     std::list<kit::Memory> lists_;

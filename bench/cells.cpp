@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "bench/exchange.hpp"
+#include "bench/first_use.hpp"
 #include "bench/operations.hpp"
 
 namespace bench {
@@ -23,12 +24,13 @@ constexpr const char* kUsage =
     "  put:LAYOUT        datatype, on two ranks\n"
     "  fft:EDGE          datatype or by_hand\n"
     "  allreduce:BYTES   datatype\n"
+    "  first_regular:N   datatype: a new type of N blocks, on two ranks; also first_irregular\n"
     "  MEMORY            host, pinned, device, pool, managed, vmm and so on\n"
     "  --iterations N    the most timed repeats (default 200)\n"
     "  --budget MS       a slow cell gets the repeats that fit in this (default 250)\n"
     "  --timeout S       a cell that takes longer ends the job (default 15)\n"
     "  --check-only      check the bytes and time nothing\n"
-    "  --list            print each layout's set and name\n";
+    "  --list            print each layout's set, name and bytes\n";
 
 using Builder = std::function<std::unique_ptr<Work>(kit::Kind, World)>;
 
@@ -74,6 +76,8 @@ Cell parse_cell(const std::string& text) {
         {"unpack", {{"datatype", "floor"}, on_layout(unpacking)}},
         {"put", {{"datatype"}, on_layout(fenced_put)}},
         {"fft", {{"datatype", "by_hand"}, on_number(fft_alltoall)}},
+        {"first_regular", {{"datatype"}, on_number(first_regular)}},
+        {"first_irregular", {{"datatype"}, on_number(first_irregular)}},
         {"allreduce", {{"datatype"}, on_number(allreduce)}}};
     const std::vector<std::string> words = split(text, ':');
     require(words.size() == 4, "'" + text + "' is not OPERATION:SUBJECT:METHOD:MEMORY");
@@ -152,7 +156,8 @@ bool run(const std::vector<Cell>& cells, Effort effort, int timeout, World world
 bool list(World world) {
     for (const NamedWorkload& workload : workloads()) {
         if (world.rank == 0) {
-            std::printf("layout %s %s\n", workload.set.c_str(), workload.name.c_str());
+            std::printf("layout %s %s %zu\n", workload.set.c_str(), workload.name.c_str(),
+                        workload.build().bytes());
         }
     }
     return true;

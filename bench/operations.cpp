@@ -18,10 +18,16 @@ class OneMessage : public LayoutWork {
     [[nodiscard]] const Message& message() const { return workload_.messages[0]; }
     [[nodiscard]] int size() const { return static_cast<int>(bytes()); }
 
-    // By hand any order will do, but here the kernel must keep to MPI's.
-    void keep_order(Pattern& pattern, const Shape& shape, Arrays& packed) const {
+    // By hand any order will do, but a floor's packed bytes must keep to MPI's. And MPICH 4.0
+    // refuses MPI_BOTTOM in MPI_Pack, so such a type is moved to count from the first array.
+    void adapt_to_packing(Side& side, const Shape& shape, Pattern& dense) const {
         if (!shape.interleaved.empty()) {
-            pattern = packed.pattern(shape.interleaved, workload_.word);
+            dense = side.packed.pattern(shape.interleaved, workload_.word);
+        }
+        if (Operand& typed = side.typed[0]; typed.data == MPI_BOTTOM) {
+            MPI_Aint first = 0;
+            MPI_Get_address(side.arrays.at(0), &first);
+            typed = {side.arrays.at(0), 1, make_struct({1}, {-first}, {typed.type})};
         }
     }
 };
@@ -30,7 +36,7 @@ class Packing : public OneMessage {
   public:
     Packing(Workload workload, kit::Kind kind, World world)
         : OneMessage(std::move(workload), kind, world) {
-        keep_order(source_.packs[0].to, message().sent, source_.packed);
+        adapt_to_packing(source_, message().sent, source_.packs[0].to);
     }
 
     void run(Method method, bool /*echo*/) override {
@@ -54,7 +60,7 @@ class Unpacking : public OneMessage {
   public:
     Unpacking(Workload workload, kit::Kind kind, World world)
         : OneMessage(std::move(workload), kind, world) {
-        keep_order(target_.unpacks[0].from, message().received, target_.packed);
+        adapt_to_packing(target_, message().received, target_.unpacks[0].from);
     }
 
     void run(Method method, bool /*echo*/) override {

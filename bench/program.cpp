@@ -34,23 +34,29 @@ void start_gpu(bool timed) {
 
 int run_program(const char* name, const char* usage, const std::function<Plan()>& parse) {
     Plan plan;
+    std::exception_ptr failure;
     try {
         plan = parse();
         if (plan.uses_gpu) {
             start_gpu(plan.timed);
         }
     } catch (...) {  // reported once the ranks are known
-        plan.run = [error = std::current_exception()](World) -> bool {
-            std::rethrow_exception(error);
-        };
+        failure = std::current_exception();
     }
     MPI_Init(nullptr, nullptr);
     World world;
     MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &world.ranks);
+    // A file or a GPU may be missing on some ranks only.
+    int first_failed = failure ? world.rank : world.ranks;
+    MPI_Allreduce(MPI_IN_PLACE, &first_failed, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
     (void)std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
     int status = 0;
     try {
+        if (failure) {
+            std::rethrow_exception(failure);
+        }
+        require(first_failed == world.ranks, "another rank cannot start");
         if (plan.run) {
             status = plan.run(world) ? 0 : 1;
         } else if (world.rank == 0) {
@@ -58,7 +64,7 @@ int run_program(const char* name, const char* usage, const std::function<Plan()>
         }
     } catch (const std::invalid_argument& error) {
         status = 2;
-        if (world.rank == 0) {
+        if (world.rank == first_failed % world.ranks) {
             (void)std::fprintf(stderr, "%s: %s\n%s", name, error.what(), usage);
         }
     } catch (const std::exception& error) {

@@ -23,8 +23,8 @@ struct Plan {
     std::function<bool(World)> run;  // whether all bytes were right; empty to print the usage
 };
 
-// `parse` runs before MPI_Init. A std::invalid_argument, which must come on all ranks or on none,
-// is a wrong use, and gives status 2.
+// `parse` runs before MPI_Init. A std::invalid_argument is a wrong use, and gives status 2. From
+// the plan's run it must come on all ranks.
 int run_program(const char* name, const char* usage, const std::function<Plan()>& parse);
 
 // Hands each flag to `take`, and returns the other words. `letters` is getopt's.

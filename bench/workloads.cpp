@@ -6,14 +6,12 @@
 #include <random>
 #include <stdexcept>
 
+#include "bench/applications.hpp"
+
 namespace bench {
 namespace {
 
 using Triple = std::array<int, 3>;
-
-Workload same_on_both_sides(std::size_t array_bytes, std::size_t word, const Shape& shape) {
-    return {{array_bytes}, word, {{shape, shape}}};
-}
 
 Workload contiguous(int bytes) {
     return same_on_both_sides(wide(bytes), std::min(wide(bytes), std::size_t{16}),
@@ -47,31 +45,15 @@ Workload face(Triple sizes) {
     return same_on_both_sides(std::size_t{262} * 262 * 262 * 8, 8, box(262, sizes, {3, 3, 3}));
 }
 
-Workload mesh() {
-    const std::vector<int> points = sample(100'000, 1'000'000);
-    return same_on_both_sides(12'000'000, 4,
-                              {make(MPI_Type_create_indexed_block, 100'000, 1, points.data(),
-                                    make(MPI_Type_contiguous, 3, MPI_FLOAT)),
-                               1,
-                               {{0, 12, points.size(), 12, 1, 0, points}}});
+Workload mesh(int points) {
+    return in_one_array(listed(sample(points, 10 * points), 10 * points, 3, MPI_FLOAT), 4);
 }
 
 Workload particles() {
     const std::vector<int> chosen = sample(40'000, 400'000);
-    Shape shape;
-    std::vector<MPI_Aint> offsets;
-    std::vector<MPI_Datatype> types;
-    std::size_t offset = 0;
-    for (const int doubles : {3, 1, 1, 1, 1, 1}) {
-        const std::size_t size = wide(doubles) * 8;
-        offsets.push_back(static_cast<MPI_Aint>(offset));
-        types.push_back(make(MPI_Type_create_indexed_block, 40'000, 1, chosen.data(),
-                             make(MPI_Type_contiguous, doubles, MPI_DOUBLE)));
-        shape.fields.push_back({offset, size, chosen.size(), size, 1, 0, chosen});
-        offset += size * 400'000;
-    }
-    shape.type = make_struct(std::vector(types.size(), 1), offsets, types);
-    return same_on_both_sides(offset, 8, shape);
+    std::vector<Member> members(6, listed(chosen, 400'000, 1, MPI_DOUBLE));
+    members[0] = listed(chosen, 400'000, 3, MPI_DOUBLE);
+    return same_on_both_sides(std::size_t{400'000} * 8 * 8, 8, end_to_end(members));
 }
 
 Shape columns() {
@@ -118,6 +100,35 @@ Workload halo26() {
     return workload;
 }
 
+std::vector<NamedWorkload> synthetic() {
+    return {
+        {"contig_8B", "basic", [] { return contiguous(8); }},
+        {"contig_64K", "basic", [] { return contiguous(1 << 16); }},
+        {"contig_16M", "basic", [] { return contiguous(1 << 24); }},
+        {"vec_16Kx16", "basic", [] { return vector(16, 16384); }},
+        {"vec_8x128", "basic", [] { return vector(128, 8); }},
+        {"vec_8x128K", "basic", [] { return vector(131072, 8); }},
+        {"vec_512x32K", "basic", [] { return vector(32768, 512); }},
+        {"face_x", "basic",
+         [] {
+             return face({256, 256, 3});
+         }},
+        {"face_y", "basic",
+         [] {
+             return face({256, 3, 256});
+         }},
+        {"mesh", "basic", [] { return mesh(100'000); }},
+        {"particles", "basic", particles},
+        {"transpose", "basic", [] { return same_on_both_sides(1 << 24, 16, columns()); }},
+        {"records", "basic", records},
+        {"columns_to_rows", "basic", columns_to_rows},
+        {"halo26", "halo", halo26},
+        {"contig_8K", "small", [] { return contiguous(8192); }},
+        {"vec_8x1K", "small", [] { return vector(1024, 8); }},
+        {"mesh_500", "small", [] { return mesh(500); }},
+    };
+}
+
 }  // namespace
 
 std::size_t Shape::bytes() const {
@@ -138,6 +149,43 @@ MPI_Datatype make_struct(const std::vector<int>& lengths, const std::vector<MPI_
                          const std::vector<MPI_Datatype>& types) {
     return make(MPI_Type_create_struct, static_cast<int>(types.size()), lengths.data(),
                 offsets.data(), types.data());
+}
+
+int size_of(MPI_Datatype type) {
+    int size = 0;
+    MPI_Type_size(type, &size);
+    return size;
+}
+
+Member listed(const std::vector<int>& chosen, int entries, int length, MPI_Datatype element) {
+    MPI_Datatype entry = make(MPI_Type_contiguous, length, element);
+    const std::size_t size = wide(size_of(entry));
+    return {wide(entries) * size,
+            make(MPI_Type_create_indexed_block, static_cast<int>(chosen.size()), 1, chosen.data(),
+                 entry),
+            {0, size, chosen.size(), size, 1, 0, chosen}};
+}
+
+Shape end_to_end(const std::vector<Member>& members) {
+    Shape shape;
+    std::vector<MPI_Aint> offsets;
+    std::size_t offset = 0;
+    for (const Member& member : members) {
+        offsets.push_back(static_cast<MPI_Aint>(offset));
+        shape.members.push_back(member.type);
+        shape.fields.emplace_back(member.blocks).offset += offset;
+        offset += member.array_bytes;
+    }
+    shape.type = make_struct(std::vector(members.size(), 1), offsets, shape.members);
+    return shape;
+}
+
+Workload same_on_both_sides(std::size_t array_bytes, std::size_t word, const Shape& shape) {
+    return {{array_bytes}, word, {{shape, shape}}};
+}
+
+Workload in_one_array(const Member& member, std::size_t word) {
+    return same_on_both_sides(member.array_bytes, word, {member.type, 1, {member.blocks}});
 }
 
 std::vector<int> sample(int count, int of) {
@@ -176,29 +224,11 @@ const NamedWorkload& find_workload(const std::string& name) {
 }
 
 const std::vector<NamedWorkload>& workloads() {
-    static const std::vector<NamedWorkload> all = {
-        {"contig_8B", "basic", [] { return contiguous(8); }},
-        {"contig_64K", "basic", [] { return contiguous(1 << 16); }},
-        {"contig_16M", "basic", [] { return contiguous(1 << 24); }},
-        {"vec_16Kx16", "basic", [] { return vector(16, 16384); }},
-        {"vec_8x128", "basic", [] { return vector(128, 8); }},
-        {"vec_8x128K", "basic", [] { return vector(131072, 8); }},
-        {"vec_512x32K", "basic", [] { return vector(32768, 512); }},
-        {"face_x", "basic",
-         [] {
-             return face({256, 256, 3});
-         }},
-        {"face_y", "basic",
-         [] {
-             return face({256, 3, 256});
-         }},
-        {"mesh", "basic", mesh},
-        {"particles", "basic", particles},
-        {"transpose", "basic", [] { return same_on_both_sides(1 << 24, 16, columns()); }},
-        {"records", "basic", records},
-        {"columns_to_rows", "basic", columns_to_rows},
-        {"halo26", "halo", halo26},
-    };
+    static const std::vector<NamedWorkload> all = [] {
+        std::vector<NamedWorkload> both = synthetic();
+        std::ranges::copy(applications(), std::back_inserter(both));
+        return both;
+    }();
     return all;
 }
 

@@ -78,6 +78,23 @@ MPI_Datatype make(Constructor constructor, Arguments... arguments) {
 MPI_Datatype make_struct(const std::vector<int>& lengths, const std::vector<MPI_Aint>& offsets,
                          const std::vector<MPI_Datatype>& types);
 
+int size_of(MPI_Datatype type);
+
+// An array, and the part of it that is sent.
+struct Member {
+    std::size_t array_bytes;
+    MPI_Datatype type;
+    Blocks blocks;
+};
+
+// The chosen ones among `entries` entries of `length` elements.
+Member listed(const std::vector<int>& chosen, int entries, int length, MPI_Datatype element);
+// A struct of members whose arrays follow one another.
+Shape end_to_end(const std::vector<Member>& members);
+
+Workload same_on_both_sides(std::size_t array_bytes, std::size_t word, const Shape& shape);
+Workload in_one_array(const Member& member, std::size_t word);
+
 // Distinct, random and unsorted, and the same on every rank.
 std::vector<int> sample(int count, int of);
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .results import OURS, RIGHT, Cell, Results
 
@@ -30,8 +31,8 @@ class Target:
 
     text: str
     figures: Mapping[str, Figure]
-    least: float | None = None
-    most: float | None = None
+    least: Figure
+    most: Figure
 
     def row(self) -> list[str]:
         sign, bound = (-1, self.least) if self.most is None else (1, self.most)
@@ -41,7 +42,7 @@ class Target:
         unknown = [name for name in self.figures if name not in known]
         verdict = "met"
         if missed:
-            verdict = f"**missed** by {len(missed)} of {len(self.figures)}: {', '.join(missed)}"
+            verdict = "**missed**" + f": {', '.join(missed)}" * (len(self.figures) > 1)
         elif not known:
             verdict = "not measured"
         elif unknown:
@@ -49,8 +50,18 @@ class Target:
         worst = ""
         if known:
             name = max(known, key=lambda name: sign * known[name])
-            worst = f"{figure(known[name])} ({name})"
+            worst = figure(known[name]) + f" ({name})" * (len(self.figures) > 1)
         return [self.text, f"{'at most' if sign > 0 else 'at least'} {bound:,g}", worst, verdict]
+
+
+class Series(NamedTuple):
+    """A figure for each subject: that of the best of the MPIs. A cell may fix its subject."""
+
+    like: Cell
+    mpis: Sequence[str] = (OURS,)
+
+    def cell(self, subject: str) -> Cell:
+        return self.like._replace(subject=self.like.subject or subject)
 
 
 class Report:
@@ -62,10 +73,11 @@ class Report:
 
     def subjects(self, like: Cell) -> list[str]:
         """Those of our cells that are otherwise like this one."""
-        rows = self.results.rows
-        return [
-            c.subject for m, c in rows if m == OURS and c._replace(subject=like.subject) == like
-        ]
+        ours = (cell for mpi, cell in self.results.rows if mpi == OURS)
+        return [cell.subject for cell in ours if cell._replace(subject="") == like]
+
+    def value(self, series: Series, subject: str) -> Figure:
+        return self.results.best(series.cell(subject), series.mpis)
 
     def show(self, cell: Cell, mpi: str = OURS) -> str:
         """The figure, or why there is none. A star marks a single sample."""
@@ -76,23 +88,51 @@ class Report:
             return result.status
         return figure(result.value) + "*" * (result.repeats == 1)
 
-    def show_peers(self, cell: Cell) -> list[str]:
-        return [self.show(cell, peer) for peer in self.peers]
+    def each_peer(self, like: Cell, suffix: str = "") -> dict[str, Series]:
+        return {peer + suffix: Series(like, [peer]) for peer in self.peers}
 
-    def best_peer(self, cell: Cell) -> Figure:
-        return self.results.best(cell, self.peers)
-
-    def section(
-        self, title: str, header: Sequence[str], rows: Sequence[Sequence[str]], *targets: Target
-    ) -> None:
+    def section(self, title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Leaves out empty columns."""
         if rows:
-            self._sections.append(f"## {title}\n\n{table(header, rows)}")
-            self.targets += [target for target in targets if target.figures]
+            kept = [column for column in zip(header, *rows) if any(column[1:])]
+            header, *rest = zip(*kept)
+            self._sections.append(f"## {title}\n\n{table(header, rest)}")
+
+    def compare(
+        self,
+        title: str,
+        like: Cell,
+        columns: Mapping[str, Series],
+        ratios: Mapping[str, tuple[Series, Series]],
+        subject: str = "Layout",
+    ) -> list[dict[str, Figure]]:
+        """Adds a table with a row for each subject of `like`, and returns each ratio's figures."""
+        names = self.subjects(like)
+        figures = [
+            {name: ratio(self.value(above, name), self.value(below, name)) for name in names}
+            for above, below in ratios.values()
+        ]
+        rows = []
+        for name in names:
+            size = self.results.rows[OURS, like._replace(subject=name)].bytes
+            shown = (self.show(one.cell(name), one.mpis[0]) for one in columns.values())
+            rows.append([name, f"{size:,}" if size else "", *shown])
+            rows[-1] += [figure(column[name]) for column in figures]
+        self.section(title, [subject, "Bytes", *columns, *ratios], rows)
+        return figures
+
+    def target(
+        self, text: str, figures: Mapping[str, Figure], least: Figure = None, most: Figure = None
+    ) -> None:
+        if figures:
+            self.targets.append(Target(text, figures, least, most))
 
     def markdown(self) -> str:
         notes = [*self.results.notes, "Times are medians in µs. A star marks a single sample."]
         parts = ["\n".join(f"- {note}" for note in notes), *self._sections]
         if self.targets:
             verdicts = [target.row() for target in self.targets]
-            parts.append("## Targets\n\n" + table(["Figure", "Target", "Worst", ""], verdicts, 4))
+            parts.append(
+                "## Targets\n\n" + table(["Figure", "Target", "Worst", "Verdict"], verdicts, 4)
+            )
         return "\n\n".join(parts) + "\n"

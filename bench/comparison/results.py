@@ -12,13 +12,13 @@ RIGHT = "right"
 
 
 class Cell(NamedTuple):
-    """What is measured. The first four are an argument of bench/cells."""
+    """What is measured. All but the group make an argument of bench/cells."""
 
+    group: str
     operation: str
-    subject: str
+    subject: str = ""
     method: str = "datatype"
     memory: str = "device"
-    setting: str = "default"
 
 
 @dataclass
@@ -62,11 +62,6 @@ class Results:
     def best(self, cell: Cell, mpis: Iterable[str]) -> float | None:
         values = (self.value(cell, mpi) for mpi in mpis)
         return min((value for value in values if value is not None), default=None)
-
-    def size(self, cell: Cell) -> int:
-        """From any cell of the same work, so that one which failed still has a size."""
-        alike = (result for (_, other), result in self.rows.items() if other[:2] == cell[:2])
-        return max((result.bytes or 0 for result in alike), default=0)
 
     def peers(self) -> list[str]:
         """Those that take GPU memory."""

@@ -8,19 +8,26 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from .machine import Mps
 from .mpis import Mpi
 from .results import STOCK, Cell, Result, Results
 
-# The environment of each setting of a cell.
-SETTINGS: dict[str, dict[str, str]] = {
-    "default": {},
-    "no-mps": {},
-    "counted": {"UCXVMM_STATS": "1"},
-    "tcp": {"UCXVMM_SAME_NODE": "off", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"},
+ENVIRONMENT_OF_GROUP = {
+    "halo-launches": {"UCXVMM_STATS": "1"},
+    "tcp": {
+        "UCXVMM_SAME_NODE": "off",
+        "UCX_TLS": "tcp,self",
+        "UCX_NET_DEVICES": "lo",
+        "MPIR_CVAR_NOLOCAL": "1",
+    },
 }
+
+
+class Layout(NamedTuple):
+    set: str
+    bytes: int
 
 
 @dataclass
@@ -40,6 +47,7 @@ class Runner:
     log: TextIO
     results: Results = field(default_factory=Results)
     mps: Mps = field(default_factory=Mps)
+    status: int = 0  # of the last command
 
     @property
     def ours(self) -> Mpi:
@@ -57,31 +65,31 @@ class Runner:
         return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
 
     @cached_property
-    def sets(self) -> dict[str, str]:
-        """The set of each layout."""
-        lines = self.launch(self.ours, 1, ["cells", "--list"]).splitlines()
+    def catalogue(self) -> dict[str, Layout]:
+        lines = self.launch(self.ours, 1, ["cells", "--list"], "list").splitlines()
         found = [line.split() for line in lines if line.startswith("layout ")]
         if not found:
             raise ValueError(f"bench/cells does not start; see {self.log.name}")
-        return {name: group for _, group, name in found}
+        return {name: Layout(kind, int(size)) for _, kind, name, size in found}
 
-    def layouts(self, *sets: str) -> list[str]:
-        chosen = self.options.layouts or self.sets
-        return [name for name in chosen if self.sets[name] in sets]
+    def layouts(self, *sets: str, least: int = 0, most: int = sys.maxsize) -> list[str]:
+        """Those of the sets that were asked for, with a number of bytes in the range."""
+        chosen = {name: self.catalogue[name] for name in self.options.layouts} or self.catalogue
+        return [n for n, (kind, size) in chosen.items() if kind in sets and least <= size <= most]
 
-    def execute(self, mpi: Mpi, command: list[str], setting: str, seconds: int) -> str:
+    def execute(self, mpi: Mpi, command: list[str], group: str, seconds: int) -> str:
         """Returns what the command printed, however it ended."""
         has_gpu = bool(self.gpu) and not self.options.host_memory
-        if setting == "no-mps":
+        if group in ("no-mps", "list"):
             self.mps.stop()
         elif has_gpu and not self.options.check_only and not self.mps.start():
             raise ValueError("MPS does not start, and only the group no-mps can do without")
         began = time.monotonic()
         # A file, because a rank that outlives its launcher would hold a pipe open.
         with tempfile.TemporaryFile("w+", errors="replace") as file:
-            status = subprocess.run(
+            self.status = subprocess.run(
                 ["timeout", "--kill-after=5", str(seconds), *command],
-                env=mpi.environment(has_gpu) | SETTINGS[setting],
+                env=mpi.environment(has_gpu) | ENVIRONMENT_OF_GROUP.get(group, {}),
                 stdin=subprocess.DEVNULL,
                 stdout=file,
                 stderr=file,
@@ -89,21 +97,19 @@ class Runner:
             ).returncode
             file.seek(0)
             output = file.read()
-        ending = f"{mpi.name}: status {status} after {time.monotonic() - began:.1f} s"
+        ending = f"{mpi.name}: status {self.status} after {time.monotonic() - began:.1f} s"
         print(f"$ {shlex.join(command)}\n{output}{ending}\n", file=self.log, flush=True)
         print(f"    {ending}", file=sys.stderr)
-        if status != 0:
+        if self.status != 0:
             self.mps.stop()  # a client that died may have left the server unusable
         return output
 
-    def launch(
-        self, mpi: Mpi, ranks: int, words: list[str], setting: str = "default", seconds: int = 60
-    ) -> str:
+    def launch(self, mpi: Mpi, ranks: int, words: list[str], group: str, seconds: int = 60) -> str:
         command = mpi.command(ranks, words[0], bound=words[0] == "osu") + words[1:]
-        return self.execute(mpi, command, setting, seconds)
+        return self.execute(mpi, command, group, seconds)
 
     def cells(self, mpi: Mpi, ranks: int, cells: Iterable[Cell]) -> str:
-        """Measures cells of one setting. After one that hangs or crashes, a new job goes on.
+        """Measures cells of one group. After one that hangs or crashes, a new job goes on.
 
         Returns the last job's output.
         """
@@ -113,15 +119,20 @@ class Runner:
         output = ""
         while waiting:
             names: list[tuple[str, ...]] = [
-                (*cell[:3], "host" if self.options.host_memory else cell.memory) for cell in waiting
+                (*cell[1:4], "host" if self.options.host_memory else cell.memory)
+                for cell in waiting
             ]
             seconds = (len(waiting) + 2) * (self.options.timeout + 2) + 15
             words = ["cells", *flags, *map(":".join, names)]
-            output = self.launch(mpi, ranks, words, waiting[0].setting, seconds)
+            output = self.launch(mpi, ranks, words, waiting[0].group, seconds)
             found = self._read_cells(mpi, output, names)
             self.results.rows.update(((mpi.name, c), r) for c, r in zip(waiting, found))
             waiting = waiting[len(found) :]
         return output
+
+    def sweep(self, mpi: Mpi, subjects: list[str], *like: Cell, ranks: int = 2) -> None:
+        """Each subject in each of the ways."""
+        self.cells(mpi, ranks, (c._replace(subject=name) for name in subjects for c in like))
 
     def _read_cells(self, mpi: Mpi, output: str, names: list[tuple[str, ...]]) -> list[Result]:
         """At least one result, in the order of the names."""
