@@ -238,6 +238,66 @@ void Copier::copy(const Buffer& from, std::int64_t from_position, const Buffer& 
     ticket->status().throw_if_failed();
 }
 
+void Copier::fold_staged(Arithmetic how, const Buffer& to, const Buffer& others,
+                         std::int64_t position, const TicketPtr& ticket) {
+    const std::int64_t bytes = to.layout.size();
+    for (std::int64_t done = 0; done < bytes; done += kChunkBytes) {
+        const Lease lease = wait_for_lease(std::min(kChunkBytes, bytes - done), to);
+        const auto packing = std::make_shared<Ticket>(Route::local);
+        packing->record(
+            attempt([&] { stage(Direction::pack, others, position + done, lease, packing); }));
+        wait(*packing);
+        packing->status().throw_if_failed();
+        sole_engine(to)->fold(
+            plan(how, {to.layout, done}, {0, layout::address_of(lease.data)}, lease.size),
+            writes_to(to), ticket, lease.hold);
+    }
+}
+
+bool Copier::fold(Arithmetic how, const Buffer& to, Operands operands) {
+    const auto adjacent = [](std::int64_t address, std::int64_t size) {
+        return memory::survey(layout::bytes_at(address, size), {0, size});
+    };
+    const cuda::ContextPtr context = sole_context(to);
+    if (!context) {
+        return false;
+    }
+    const std::int64_t bytes = to.layout.size();
+    const Buffer others =
+        adjacent(operands.others, (operands.parts - 1) * operands.spacing + bytes);
+    const bool within_reach = sole_context(others) == context;
+    if (operands.first != 0) {
+        if (const Buffer first = adjacent(operands.first, bytes);
+            !within_reach || sole_context(first) != context) {
+            copy(first, 0, to, 0, bytes);
+            operands.first = 0;
+        }
+    }
+    const auto ticket = std::make_shared<Ticket>(Route::local);
+    const std::lock_guard lock(mutex_);
+    ticket->record(attempt([&] {
+        if (within_reach) {
+            sole_engine(to)->fold(plan(how, {to.layout}, operands, bytes), writes_to(to), ticket,
+                                  nullptr);
+        }
+        for (std::uint32_t part = 0; !within_reach && part < operands.parts; ++part) {
+            fold_staged(how, to, others, part * operands.spacing, ticket);
+        }
+    }));
+    wait(*ticket);
+    ticket->status().throw_if_failed();
+    return true;
+}
+
+Lease Copier::scratch(std::int64_t size, const Buffer& near) {
+    const std::lock_guard lock(mutex_);
+    Engine* engine = sole_engine(near);
+    if (engine == nullptr) {
+        throw Error(Code::buffer, "the buffer is not all in the memory of one GPU");
+    }
+    return engine->scratch().lease(size);
+}
+
 void Copier::step() {
     for (const auto& engine : engines_) {
         engine->progress();

@@ -54,6 +54,13 @@ class Copier : Immovable {
     void copy(const Buffer& from, std::int64_t from_position, const Buffer& to,
               std::int64_t to_position, std::int64_t bytes);
 
+    // Computes in all of `to`, and returns when it is done. False, with nothing done, if no one
+    // context reaches all of `to`. The operands may be in any memory.
+    bool fold(Arithmetic how, const Buffer& to, Operands operands);
+
+    // Memory beside a buffer that has a sole context. Throws if there is none to be had.
+    Lease scratch(std::int64_t size, const Buffer& near);
+
     // Starts what is waiting, though a larger batch might have formed.
     void launch();
     void progress();
@@ -84,6 +91,8 @@ class Copier : Immovable {
                const TicketPtr& ticket);
     void bounce(const Buffer& from, std::int64_t from_position, const Buffer& to,
                 std::int64_t to_position, std::int64_t bytes, const TicketPtr& ticket);
+    void fold_staged(Arithmetic how, const Buffer& to, const Buffer& others, std::int64_t position,
+                     const TicketPtr& ticket);
     void step();
     void wait(const Ticket& ticket);
 

@@ -49,6 +49,7 @@ Engine::Engine(cuda::ContextPtr context)
       programs_(context_),
       sending_(device_share(settings().device_staging, Use::sending), context_),
       receiving_(device_share(settings().device_staging, Use::receiving), context_),
+      scratch_(settings().device_staging, context_),
       resident_blocks_(kBlocksPerMultiprocessor * static_cast<std::uint64_t>(context_->attribute(
                                                       CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))) {
     const cuda::Current current(context_->handle());
@@ -60,6 +61,7 @@ Engine::Engine(cuda::ContextPtr context)
     UCXVMM_CUDA(cuModuleLoadData, &handles_.module, embedded_copy_kernels);
     UCXVMM_CUDA(cuModuleGetFunction, &copy_one_, handles_.module, "ucxvmm_copy_one");
     UCXVMM_CUDA(cuModuleGetFunction, &copy_many_, handles_.module, "ucxvmm_copy_many");
+    UCXVMM_CUDA(cuModuleGetFunction, &fold_, handles_.module, "ucxvmm_fold");
 }
 
 Engine::~Engine() {
@@ -74,6 +76,18 @@ std::int64_t Engine::program_for(const layout::NodePtr& node) {
     return programs_.address_of(node, handles_.stream);
 }
 
+std::uint32_t Engine::blocks_for(std::uint64_t words) const {
+    return static_cast<std::uint32_t>(
+        std::min((words + kThreads - 1) / kThreads, resident_blocks_));
+}
+
+void Engine::admit(Writes writes, const TicketPtr& ticket, const Hold& hold) {
+    waiting_.wrote_host = waiting_.wrote_host || writes == Writes::anywhere;
+    waiting_.holds.push_back(hold);
+    waiting_.tickets.push_back(ticket);
+    ticket->add_job();
+}
+
 void Engine::enqueue(const Copy& copy, Writes writes, const TicketPtr& ticket, const Hold& hold) {
     planned_.clear();
     plan(copy, planned_);
@@ -81,16 +95,12 @@ void Engine::enqueue(const Copy& copy, Writes writes, const TicketPtr& ticket, c
         Job& job = planned.job;
         job.from.program = program_for(planned.from_program);
         job.to.program = program_for(planned.to_program);
-        job.blocks = static_cast<std::uint32_t>(
-            std::min((job.words + kThreads - 1) / kThreads, resident_blocks_));
+        job.blocks = blocks_for(job.words);
 
         const std::size_t index = waiting_.tickets.size();
         batch_.jobs[index] = job;
         batch_.end_block[index] = job.blocks + (index == 0 ? 0 : batch_.end_block[index - 1]);
-        waiting_.wrote_host = waiting_.wrote_host || writes == Writes::anywhere;
-        waiting_.holds.push_back(hold);
-        waiting_.tickets.push_back(ticket);
-        ticket->add_job();
+        admit(writes, ticket, hold);
         if (index + 1 == kBatchJobs) {
             launch();
         }
@@ -98,23 +108,38 @@ void Engine::enqueue(const Copy& copy, Writes writes, const TicketPtr& ticket, c
     planned_.clear();
 }
 
-void Engine::submit() {
+void Engine::launch() {
     const std::size_t jobs = waiting_.tickets.size();
-    batch_.signal = {layout::address_of(context_->flag()), waiting_.serial,
-                     waiting_.wrote_host ? 1U : 0U};
-    Batch<1> lone{batch_.signal, {batch_.end_block[0]}, {batch_.jobs[0]}};
-    void* parameter = jobs == 1 ? static_cast<void*>(&lone) : &batch_;
-    const cuda::Current current(context_->handle());
-    UCXVMM_CUDA(cuLaunchKernel, jobs == 1 ? copy_one_ : copy_many_, batch_.end_block[jobs - 1], 1,
-                1, kThreads, 1, 1, 0, handles_.stream, &parameter, nullptr);
+    if (jobs == 1) {
+        Batch<1> lone{{}, {batch_.end_block[0]}, {batch_.jobs[0]}};
+        submit(copy_one_, lone.end_block[0], lone.signal);
+    } else if (jobs > 1) {
+        submit(copy_many_, batch_.end_block[jobs - 1], batch_.signal);
+    }
 }
 
-void Engine::launch() {
-    if (waiting_.tickets.empty()) {
-        return;
-    }
+void Engine::fold(const PlannedFold& planned, Writes writes, const TicketPtr& ticket,
+                  const Hold& hold) {
+    launch();
+    Fold fold = planned.fold;
+    fold.to.program = program_for(planned.program);
+    fold.blocks = blocks_for((fold.bytes + fold.word - 1) / fold.word);
+    admit(writes, ticket, hold);
+    submit(fold_, fold.blocks, fold.signal);
+}
+
+// The parameters of every kernel begin with its signal.
+void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters) {
     waiting_.serial = ++last_serial_;
-    if (const Status status = attempt([&] { submit(); }); !status.ok()) {
+    parameters = {layout::address_of(context_->flag()), waiting_.serial,
+                  waiting_.wrote_host ? 1U : 0U};
+    const Status status = attempt([&] {
+        void* all = &parameters;
+        const cuda::Current current(context_->handle());
+        UCXVMM_CUDA(cuLaunchKernel, kernel, blocks, 1, 1, kThreads, 1, 1, 0, handles_.stream, &all,
+                    nullptr);
+    });
+    if (!status.ok()) {
         waiting_.finish(status);
         return;
     }

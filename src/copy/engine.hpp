@@ -10,6 +10,7 @@
 #include "base/immovable.hpp"
 #include "copy/plan.hpp"
 #include "copy/program_cache.hpp"
+#include "copy/scratch.hpp"
 #include "copy/staging.hpp"
 #include "copy/ticket.hpp"
 #include "cuda/context.hpp"
@@ -30,10 +31,14 @@ class Engine : Immovable {
 
     void launch();
 
+    // Launches at once, after whatever was waiting.
+    void fold(const PlannedFold& planned, Writes writes, const TicketPtr& ticket, const Hold& hold);
+
     // Finishes the tickets of completed launches, and launches what waits if the GPU is near idle.
     void progress();
 
     StagingPool& staging(Use use) { return use == Use::receiving ? receiving_ : sending_; }
+    ScratchPool& scratch() { return scratch_; }
     [[nodiscard]] const cuda::ContextPtr& context() const { return context_; }
 
   private:
@@ -57,7 +62,9 @@ class Engine : Immovable {
     };
 
     std::int64_t program_for(const layout::NodePtr& node);
-    void submit();
+    [[nodiscard]] std::uint32_t blocks_for(std::uint64_t words) const;
+    void admit(Writes writes, const TicketPtr& ticket, const Hold& hold);
+    void submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters);
     void retire();
     void check_stream();
     void fail_all(const Status& status);
@@ -67,6 +74,8 @@ class Engine : Immovable {
     ProgramCache programs_;
     StagingPool sending_;
     StagingPool receiving_;
+    ScratchPool scratch_;
+    CUfunction fold_ = nullptr;
     CUfunction copy_one_ = nullptr;
     CUfunction copy_many_ = nullptr;
     std::uint64_t resident_blocks_;

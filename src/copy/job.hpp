@@ -56,6 +56,42 @@ struct Batch {
 
 // NOLINTEND(modernize-avoid-c-arrays)
 
+enum class Operator : std::uint8_t {
+    sum,
+    product,
+    max,
+    min,
+    logical_and,
+    logical_or,
+    logical_xor,
+    bit_and,
+    bit_or,
+    bit_xor
+};
+enum class Number : std::uint8_t { signed_integer, unsigned_integer, real, complex };
+
+struct Arithmetic {
+    Operator op;
+    Number number;
+    std::uint8_t size;  // of one number
+};
+
+// A reduction: `to` becomes the first operand, combined with each of the others in turn. Operands
+// are adjacent bytes.
+struct Fold {
+    Signal signal;
+    Side to;
+    std::int64_t first;  // 0 for what `to` holds
+    std::int64_t others;
+    std::int64_t spacing;
+    std::uint32_t parts;
+    std::uint32_t blocks;
+    std::uint64_t bytes;
+    std::uint32_t word;   // the bytes that a thread takes at a time
+    std::uint32_t grain;  // and how many of them one access can reach
+    Arithmetic how;
+};
+
 // As many as fit in the 4 KiB of parameters that every driver takes.
 inline constexpr int kBatchJobs = 13;
 static_assert(sizeof(Batch<kBatchJobs>) <= 4096);

@@ -84,6 +84,22 @@ UCXVMM_KERNEL_CODE std::int64_t locate(const Memory& memory, const Side& side, s
     return static_cast<std::int64_t>(address);
 }
 
+// Calls function<Word>() with the type of that many bytes.
+template <class Function>
+UCXVMM_KERNEL_CODE void with_word(std::uint32_t bytes, Function function) {
+    if (bytes == 16) {
+        function.template operator()<Word16>();
+    } else if (bytes == 8) {
+        function.template operator()<std::uint64_t>();
+    } else if (bytes == 4) {
+        function.template operator()<std::uint32_t>();
+    } else if (bytes == 2) {
+        function.template operator()<std::uint16_t>();
+    } else {
+        function.template operator()<std::uint8_t>();
+    }
+}
+
 // How many words a thread loads before it stores the first, to keep the memory busy.
 inline constexpr int kWordsInFlight = 4;
 
@@ -128,17 +144,7 @@ UCXVMM_KERNEL_CODE void run_job(const Memory& memory, const Job& job, std::uint3
                 moves.to[i] = ours ? to : 0;
             }
         }
-        if (job.word == 16) {
-            move_words<Word16>(memory, moves);
-        } else if (job.word == 8) {
-            move_words<std::uint64_t>(memory, moves);
-        } else if (job.word == 4) {
-            move_words<std::uint32_t>(memory, moves);
-        } else if (job.word == 2) {
-            move_words<std::uint16_t>(memory, moves);
-        } else {
-            move_words<std::uint8_t>(memory, moves);
-        }
+        with_word(job.word, [&]<class Word>() { move_words<Word>(memory, moves); });
     }
 }
 

@@ -1,3 +1,4 @@
+#include "copy/fold_body.hpp"
 #include "copy/kernel_body.hpp"
 
 namespace ucxvmm::copy {
@@ -58,6 +59,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, 4)
     ucxvmm_copy_many(const __grid_constant__ Batch<kBatchJobs> batch) {
     run_batch(GlobalMemory{}, batch, blockIdx.x, threadIdx.x);
     signal_when_last(batch.signal);
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads, 4)
+    ucxvmm_fold(const __grid_constant__ Fold fold) {
+    run_fold(GlobalMemory{}, fold, blockIdx.x, threadIdx.x);
+    signal_when_last(fold.signal);
 }
 
 }  // namespace ucxvmm::copy

@@ -88,4 +88,19 @@ void plan(const Copy& copy, std::vector<PlannedJob>& jobs) {
     add_job(copy.part(head + body, copy.bytes - head - body), 1, jobs);
 }
 
+// A number never straddles a gap, but it need not be aligned to its own size.
+PlannedFold plan(Arithmetic how, const End& to, const Operands& operands, std::int64_t bytes) {
+    Fold fold{{}, {}, operands.first, operands.others, operands.spacing, operands.parts};
+    NodePtr program = describe(to, fold.to);
+    const int word = to.layout.contiguous() ? layout::kWidestWord
+                                            : std::max<int>(to.layout.node->word, how.size);
+    fold.bytes = static_cast<std::uint64_t>(bytes);
+    fold.word = static_cast<std::uint32_t>(word);
+    fold.grain = static_cast<std::uint32_t>(
+        std::min({widest_word(to), word_of(phase(to)),
+                  word_of(operands.first | operands.others | operands.spacing)}));
+    fold.how = how;
+    return {fold, std::move(program)};
+}
+
 }  // namespace ucxvmm::copy

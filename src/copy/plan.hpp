@@ -39,4 +39,19 @@ struct PlannedJob {
 // One job in the widest word that both ends allow, and one for each end that is short of a word.
 void plan(const Copy& copy, std::vector<PlannedJob>& jobs);
 
+// Addresses of adjacent bytes: the first operand, or 0, and `parts` more, `spacing` apart.
+struct Operands {
+    std::int64_t first = 0;
+    std::int64_t others = 0;
+    std::int64_t spacing = 0;
+    std::uint32_t parts = 1;
+};
+
+struct PlannedFold {
+    Fold fold;
+    layout::NodePtr program;
+};
+
+PlannedFold plan(Arithmetic how, const End& to, const Operands& operands, std::int64_t bytes);
+
 }  // namespace ucxvmm::copy

@@ -14,6 +14,13 @@ constexpr std::int64_t kMiB = std::int64_t{1} << 20;
 
 }  // namespace
 
+Lease heap_lease(std::int64_t size) {
+    // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would fill it first
+    const auto memory = std::make_shared_for_overwrite<std::max_align_t[]>(
+        static_cast<std::size_t>(size) / sizeof(std::max_align_t) + 1);
+    return {reinterpret_cast<std::byte*>(memory.get()), size, false, {memory, memory.get()}};
+}
+
 // A local copy packs into one slab while it unpacks another. One slab's worth is left over for
 // the contexts' flags.
 PoolSize pinned_share(std::int64_t budget, Use use) {

@@ -10,6 +10,7 @@
 #include "base/immovable.hpp"
 #include "copy/ticket.hpp"
 #include "cuda/context.hpp"
+#include "layout/host_copy.hpp"
 
 namespace ucxvmm::copy {
 
@@ -22,7 +23,14 @@ struct Lease {
     std::int64_t size = 0;
     bool on_device = false;
     Hold hold;
+
+    [[nodiscard]] layout::Range addresses() const {
+        return {layout::address_of(data), layout::address_of(data) + size};
+    }
 };
+
+// Ordinary host memory, which no kernel can reach.
+Lease heap_lease(std::int64_t size);
 
 // Each use has a pool to itself, so that none can starve another that it depends on. On a device
 // there are only the first two.

@@ -128,6 +128,13 @@ std::int64_t Context::release_if_idle() {
     return unreleased_bytes_;
 }
 
+void Context::require_room() {
+    constexpr std::int64_t kMostUnreleasedBytes = std::int64_t{1} << 30;
+    if (release_if_idle() > kMostUnreleasedBytes) {
+        throw Error(Code::memory, "the GPU has been too busy to release memory that was freed");
+    }
+}
+
 OwnedAddress::OwnedAddress(ContextPtr context, CUdeviceptr address, std::int64_t bytes,
                            Release release)
     : context_(std::move(context)), address_(address), bytes_(bytes), release_(release) {}

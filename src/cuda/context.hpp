@@ -56,6 +56,9 @@ class Context : Immovable {
     void release_later(std::int64_t bytes, std::function<void()> release) noexcept;
     // Returns how many bytes are still to be released.
     std::int64_t release_if_idle();
+    // Call before taking more memory or mappings. A GPU that is never idle can give none back, so
+    // past a bound this throws Code::memory.
+    void require_room();
 
   private:
     bool idle();

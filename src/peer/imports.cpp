@@ -9,15 +9,9 @@
 namespace ucxvmm::peer {
 namespace {
 
-// A GPU that is never idle cannot close mappings, so past this it gets no new ones. That bounds
-// the freed memory that we keep from our peers.
-constexpr std::int64_t kMostUnreleasedBytes = std::int64_t{1} << 30;
-
 // Throws what may pass, as Code::memory, and returns what will not.
 Status open_allocation(const Shared& shared, const cuda::ContextPtr& context, Import& import) {
-    if (context->release_if_idle() > kMostUnreleasedBytes) {
-        throw Error(Code::memory, "the GPU has been too busy to unmap the memory that peers freed");
-    }
+    context->require_room();
     const cuda::Current current(context->handle());
     CUdeviceptr address = 0;
     const CUresult result = cuda::driver().cuIpcOpenMemHandle(&address, shared.handle,

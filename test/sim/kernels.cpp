@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "bench/plain_copy.hpp"
-#include "copy/kernel_body.hpp"
+#include "copy/fold_body.hpp"
 #include "examples/halo_stencil.hpp"
 #include "test/sim/address_space.hpp"
 #include "test/sim/calls.hpp"
@@ -17,6 +17,7 @@
 using sim::call;
 using sim::KernelMemory;
 using sim::require;
+namespace copy = ucxvmm::copy;
 
 namespace {
 
@@ -44,12 +45,12 @@ T parameter(void** parameters, int index) {
     return value;
 }
 
-template <int Capacity>
-Work copy_batch(Grid grid, void** parameters) {
-    using namespace ucxvmm::copy;
-    require(grid.threads == kThreads);
-    return [grid, batch = parameter<Batch<Capacity>>(parameters, 0)](const KernelMemory& memory) {
-        grid.run([&](unsigned block, unsigned thread) { run_batch(memory, batch, block, thread); });
+// One of the library's, each of which ends with a signal.
+template <class Batch, void (*Run)(const KernelMemory&, const Batch&, std::uint32_t, std::uint32_t)>
+Work signalling(Grid grid, void** parameters) {
+    require(grid.threads == copy::kThreads);
+    return [grid, batch = parameter<Batch>(parameters, 0)](const KernelMemory& memory) {
+        grid.run([&](unsigned block, unsigned thread) { Run(memory, batch, block, thread); });
         CUstream_st::count_as_done();
         std::atomic_ref(memory.word<std::uint64_t>(batch.signal.flag)) = batch.signal.serial;
     };
@@ -69,9 +70,9 @@ Work halo_step(Grid grid, void** parameters) {
 }
 
 Work plain_copy(Grid grid, void** parameters) {
-    return [grid, copy = parameter<bench::PlainCopy>(parameters, 0)](const KernelMemory& memory) {
+    return [grid, job = parameter<bench::PlainCopy>(parameters, 0)](const KernelMemory& memory) {
         grid.run([&](unsigned block, unsigned thread) {
-            bench::copy_word(memory, copy, block * grid.threads + thread);
+            bench::copy_word(memory, job, block * grid.threads + thread);
         });
     };
 }
@@ -107,9 +108,10 @@ CUresult cuModuleUnload(CUmodule hmod) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule /*module*/, const char* name) {
-    static std::array<CUfunc_st, 5> kernels = {
-        {{"ucxvmm_copy_one", copy_batch<1>},
-         {"ucxvmm_copy_many", copy_batch<ucxvmm::copy::kBatchJobs>},
+    static std::array<CUfunc_st, 6> kernels = {
+        {{"ucxvmm_copy_one", signalling<copy::Batch<1>, copy::run_batch>},
+         {"ucxvmm_copy_many", signalling<copy::Batch<copy::kBatchJobs>, copy::run_batch>},
+         {"ucxvmm_fold", signalling<copy::Fold, copy::run_fold>},
          {"halo_step", halo_step},
          {"plain_copy", plain_copy},
          {"wait_for_flag", wait_for_flag}}};

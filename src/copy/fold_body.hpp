@@ -1,0 +1,73 @@
+// The work of one thread of a reduction. Like kernel_body.hpp, it compiles for the host too.
+#pragma once
+
+#include <cstdint>
+
+#include "copy/arithmetic.hpp"
+
+namespace ucxvmm::copy {
+
+// Up to 16 adjacent bytes, which are reached `grain` at a time.
+struct Span {
+    std::uint32_t bytes;
+    std::uint32_t grain;
+};
+
+template <class Memory>
+UCXVMM_KERNEL_CODE Word16 load_span(const Memory& memory, std::int64_t address, Span span) {
+    if (span.grain == 16) {
+        return memory.template load<Word16>(address);
+    }
+    Word16 word{};
+    for (std::uint32_t at = 0; at < span.bytes; at += span.grain) {
+        with_word(span.grain, [&]<class Word>() {
+            if constexpr (sizeof(Word) < 16) {
+                const std::uint64_t bits = memory.template load<Word>(address + at);
+                word.low |= at < 8 ? bits << (at % 8 * 8) : 0;
+                word.high |= at < 8 ? 0 : bits << (at % 8 * 8);
+            }
+        });
+    }
+    return word;
+}
+
+template <class Memory>
+UCXVMM_KERNEL_CODE void store_span(const Memory& memory, std::int64_t address, Span span,
+                                   Word16 word) {
+    for (std::uint32_t at = 0; at < span.bytes; at += span.grain) {
+        with_word(span.grain, [&]<class Word>() {
+            if constexpr (sizeof(Word) < 16) {
+                memory.store(address + at,
+                             static_cast<Word>((at < 8 ? word.low : word.high) >> (at % 8 * 8)));
+            } else {
+                memory.store(address, word);
+            }
+        });
+    }
+}
+
+template <class Memory>
+UCXVMM_KERNEL_CODE void run_fold(const Memory& memory, const Fold& fold, std::uint32_t block,
+                                 std::uint32_t thread) {
+    const std::uint64_t step = std::uint64_t{fold.blocks} * kThreads * fold.word;
+    for (std::uint64_t byte = (std::uint64_t{block} * kThreads + thread) * fold.word;
+         byte < fold.bytes; byte += step) {
+        const Span span = fold.bytes - byte < fold.word
+                              ? Span{static_cast<std::uint32_t>(fold.bytes - byte), 1}
+                              : Span{fold.word, fold.grain};
+        const auto offset = static_cast<std::int64_t>(byte);
+        const std::int64_t to = locate(memory, fold.to, byte);
+        Word16 result = load_span(memory, fold.first != 0 ? fold.first + offset : to, span);
+        Word16 next = load_span(memory, fold.others + offset, span);
+        for (std::uint32_t part = 1; part <= fold.parts; ++part) {
+            const Word16 other = next;
+            if (part < fold.parts) {
+                next = load_span(memory, fold.others + part * fold.spacing + offset, span);
+            }
+            result = combine(fold.how, result, other);
+        }
+        store_span(memory, to, span, result);
+    }
+}
+
+}  // namespace ucxvmm::copy
