@@ -3,6 +3,7 @@ noinst_LTLIBRARIES = src/libcore.la
 src_libcore_la_SOURCES = \
     src/api/boundary.cpp \
     src/api/boundary.hpp \
+    src/api/collectives.cpp \
     src/api/netmod.cpp \
     src/api/runtime.cpp \
     src/api/runtime.hpp \
@@ -19,10 +20,14 @@ src_libcore_la_SOURCES = \
     src/base/settings.hpp \
     src/base/stats.cpp \
     src/base/stats.hpp \
+    src/collective/plan.cpp \
+    src/collective/plan.hpp \
+    src/copy/arithmetic.hpp \
     src/copy/copier.cpp \
     src/copy/copier.hpp \
     src/copy/engine.cpp \
     src/copy/engine.hpp \
+    src/copy/fold_body.hpp \
     src/copy/job.hpp \
     src/copy/kernel_body.hpp \
     src/copy/plan.cpp \
@@ -33,6 +38,8 @@ src_libcore_la_SOURCES = \
     src/copy/program_cache.hpp \
     src/copy/reorder.cpp \
     src/copy/reorder.hpp \
+    src/copy/scratch.cpp \
+    src/copy/scratch.hpp \
     src/copy/staging.cpp \
     src/copy/staging.hpp \
     src/copy/ticket.hpp \
@@ -88,6 +95,7 @@ src_libcore_la_SOURCES = \
     src/transport/lane.cpp \
     src/transport/lane.hpp \
     src/transport/lane_matching.cpp \
+    src/transport/lane_windows.cpp \
     src/transport/outgoing.cpp \
     src/transport/outgoing.hpp \
     src/transport/pairing.hpp \
@@ -101,7 +109,9 @@ src_libcore_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-semantic-interposition
 src_libcore_la_LIBADD = $(UCX_LIBS) $(VERBS_LIBS) -ldl -lpthread
 
 src/copy/kernels_fatbin.c: FATBIN_SYMBOL = embedded_copy_kernels
-src/copy/kernels_fatbin.c: src/copy/kernel_body.hpp src/copy/job.hpp
+src/copy/kernels_fatbin.c: NVCCFLAGS += --fmad=false
+src/copy/kernels_fatbin.c: src/copy/arithmetic.hpp src/copy/fold_body.hpp src/copy/job.hpp \
+    src/copy/kernel_body.hpp
 
 lib_LTLIBRARIES = src/libucxvmm.la
 src_libucxvmm_la_SOURCES =
@@ -126,6 +136,13 @@ netmodapidir = $(netmoddir)/ucxvmm
 dist_netmod_DATA = \
     src/netmod/Makefile.mk \
     src/netmod/subconfigure.m4 \
+    src/netmod/ucxvmm_arithmetic.c \
+    src/netmod/ucxvmm_coll.h \
+    src/netmod/ucxvmm_coll_moves.c \
+    src/netmod/ucxvmm_coll_order.c \
+    src/netmod/ucxvmm_coll_reductions.c \
+    src/netmod/ucxvmm_coll_steps.c \
+    src/netmod/ucxvmm_coll_tasks.c \
     src/netmod/ucxvmm_copy_hooks.c \
     src/netmod/ucxvmm_finalize.c \
     src/netmod/ucxvmm_impl.h \
@@ -134,7 +151,11 @@ dist_netmod_DATA = \
     src/netmod/ucxvmm_pre.h \
     src/netmod/ucxvmm_pt2pt.c \
     src/netmod/ucxvmm_reduce_hooks.c \
+    src/netmod/ucxvmm_refusals.c \
     src/netmod/ucxvmm_repairs.c \
+    src/netmod/ucxvmm_replace.c \
+    src/netmod/ucxvmm_rma.c \
+    src/netmod/ucxvmm_twins.c \
     src/netmod/ucxvmm_types.c
 dist_netmodinclude_DATA = src/netmod/include/netmod_impl.h
 dist_netmodapi_DATA = include/ucxvmm/netmod.h include/ucxvmm/ucxvmm.h

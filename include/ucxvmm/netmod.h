@@ -18,9 +18,12 @@ extern "C" {
 #endif
 
 /* Raise this with every change to the declarations below. */
-enum { UCXVMM_NETMOD_REVISION = 1 };
+enum { UCXVMM_NETMOD_REVISION = 2 };
 
 enum { UCXVMM_MAX_LANES = 64 };
+
+/* Programs count on sends this short to complete without a matching receive. */
+enum { UCXVMM_EAGER_BYTES = 8192 };
 
 /* ---- Datatypes ---- */
 
@@ -67,18 +70,138 @@ typedef struct ucxvmm_buffer {
     ucxvmm_element element;
 } ucxvmm_buffer;
 
+/* Whether the machine has a CUDA driver. Does not initialise it. */
+bool ucxvmm_driver_present(void);
 /* Whether a driver and a GPU are present. Initialises the driver but creates no context. */
 bool ucxvmm_gpu_present(void);
 /* False while the process has not initialised CUDA, so that all its memory is the host's. */
 bool ucxvmm_gpu_in_use(void);
-/* The device through which this byte must be reached, or -1 if the CPU may touch it. */
-int ucxvmm_device_of(const void* address);
 /* Whether any of `bytes` packed bytes from `position` on lies in GPU memory. */
 ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, int64_t bytes,
                                bool* answer);
 /* Copies part of one packed stream into another, between any kinds of memory, and waits. */
 ucxvmm_code ucxvmm_copy(const ucxvmm_buffer* from, int64_t from_position, const ucxvmm_buffer* to,
                         int64_t to_position, int64_t bytes);
+
+/* ---- Arithmetic ---- */
+
+typedef enum ucxvmm_operator {
+    UCXVMM_SUM,
+    UCXVMM_PRODUCT,
+    UCXVMM_MAX,
+    UCXVMM_MIN,
+    UCXVMM_LOGICAL_AND,
+    UCXVMM_LOGICAL_OR,
+    UCXVMM_LOGICAL_XOR,
+    UCXVMM_BIT_AND,
+    UCXVMM_BIT_OR,
+    UCXVMM_BIT_XOR
+} ucxvmm_operator;
+
+typedef enum ucxvmm_number {
+    UCXVMM_SIGNED,
+    UCXVMM_UNSIGNED,
+    UCXVMM_REAL,
+    UCXVMM_COMPLEX
+} ucxvmm_number;
+
+/* Integers of 1 to 8 bytes take every operator. Reals of 4 or 8 take the first four, and complex
+ * numbers of 8 or 16 the first two. */
+typedef struct ucxvmm_arithmetic {
+    ucxvmm_operator op;
+    ucxvmm_number number;
+    int size;
+} ucxvmm_arithmetic;
+
+/* Runs of adjacent numbers, each as long as the result. */
+typedef struct ucxvmm_operands {
+    const void* first; /* null for what the result's buffer holds */
+    const void* others;
+    int parts;
+    int64_t spacing;
+} ucxvmm_operands;
+
+/* Combines the first operand with each of the others in turn, by a kernel, and waits. Does
+ * nothing, and clears `done`, unless all of `to` is on one GPU. */
+ucxvmm_code ucxvmm_fold(ucxvmm_arithmetic how, const ucxvmm_buffer* to,
+                        const ucxvmm_operands* operands, bool* done);
+
+/* ---- Collectives ---- */
+
+typedef struct ucxvmm_scratch {
+    void* data;
+    void* owner;
+} ucxvmm_scratch;
+
+/* Memory on the GPU of `near` if that can be had, and otherwise on the host. `near` may be null. */
+ucxvmm_code ucxvmm_scratch_take(const ucxvmm_buffer* near, int64_t bytes, ucxvmm_scratch* scratch);
+/* Harmless for one that is all zero, which is how it leaves it. */
+void ucxvmm_scratch_release(ucxvmm_scratch* scratch);
+
+typedef enum ucxvmm_pattern {
+    UCXVMM_BROADCAST,
+    UCXVMM_ALLGATHER,
+    UCXVMM_ALLTOALL,
+    UCXVMM_ALLREDUCE,
+    UCXVMM_REDUCE,
+    UCXVMM_REDUCE_SCATTER
+} ucxvmm_pattern;
+
+/* One rank's call. Lengths are in packed bytes. */
+typedef struct ucxvmm_collective {
+    ucxvmm_pattern pattern;
+    int rank;
+    int ranks;
+    int root;
+    int64_t bytes;           /* of what is broadcast or reduced, or of each block that is sent */
+    const int64_t* received; /* from each rank; for a reduce-scatter, by each */
+    bool in_place;
+    bool adjacent; /* whether a broadcast's buffer has no gaps */
+    bool on_gpu;
+} ucxvmm_collective;
+
+typedef enum ucxvmm_area {
+    UCXVMM_INPUT, /* `at` counts bytes */
+    UCXVMM_OUTPUT,
+    UCXVMM_SCRATCH,
+    UCXVMM_INPUT_BLOCK, /* `at` counts blocks, which have the caller's datatypes */
+    UCXVMM_OUTPUT_BLOCK
+} ucxvmm_area;
+
+typedef struct ucxvmm_slice {
+    ucxvmm_area area;
+    int64_t at;
+    int64_t bytes;
+} ucxvmm_slice;
+
+typedef enum ucxvmm_action {
+    UCXVMM_WAIT, /* for the sends and receives so far */
+    UCXVMM_SEND,
+    UCXVMM_RECEIVE,
+    UCXVMM_COPY,
+    UCXVMM_FOLD /* `from` with the `parts` that lie `spacing` apart from the start of the scratch */
+} ucxvmm_action;
+
+typedef struct ucxvmm_step {
+    ucxvmm_action action;
+    int peer;
+    ucxvmm_slice from;
+    ucxvmm_slice to;
+    int parts;
+    int64_t spacing;
+} ucxvmm_step;
+
+typedef struct ucxvmm_plan {
+    const ucxvmm_step* steps;
+    size_t count;
+    int64_t scratch_bytes;
+    void* owner;
+} ucxvmm_plan;
+
+/* `bytes` is the length of what is broadcast or reduced, or of all the blocks that a rank gets. */
+bool ucxvmm_plan_pays(ucxvmm_pattern pattern, int ranks, int64_t bytes);
+ucxvmm_code ucxvmm_plan_make(const ucxvmm_collective* collective, ucxvmm_plan* plan);
+void ucxvmm_plan_free(ucxvmm_plan* plan);
 
 /* ---- Messages ---- */
 
@@ -100,6 +223,13 @@ typedef struct ucxvmm_peer {
     int lane;
 } ucxvmm_peer;
 
+typedef struct ucxvmm_window {
+    int64_t base;
+    int64_t size;
+    int64_t unit; /* of displacements */
+    bool bounded; /* false for a dynamic window */
+} ucxvmm_window;
+
 typedef struct ucxvmm_job {
     int rank;
     int size;
@@ -112,9 +242,12 @@ typedef struct ucxvmm_job {
     ucp_ep_h (*endpoint)(int lane, ucxvmm_peer peer);
     /* May be called before the call that started the operation returns. */
     void (*complete)(ucxvmm_operation* operation, const ucxvmm_result* result);
+    bool (*find_window)(uint64_t id, ucxvmm_window* window);
 } ucxvmm_job;
 
 ucxvmm_code ucxvmm_start(int revision, const ucxvmm_job* job);
+/* All ranks must have the same. */
+int ucxvmm_wire_version(void);
 /* Makes progress on all lanes until no matched transfer is left. From the first call on, the
  * library sends nothing of its own accord. Call it while the endpoints are open. */
 ucxvmm_code ucxvmm_quiesce(void);
@@ -136,6 +269,23 @@ ucxvmm_code ucxvmm_receive_claimed(const ucxvmm_buffer* buffer, ucxvmm_operation
 /* Cancels a receive that has not matched. A matched one completes as usual. */
 void ucxvmm_cancel(ucxvmm_operation* operation);
 ucxvmm_code ucxvmm_progress(int lane);
+
+/* ---- Windows ---- */
+
+/* Data in a peer's window. */
+typedef struct ucxvmm_access {
+    uint64_t window;
+    int64_t displacement;
+    int64_t count;
+    ucxvmm_element element;
+} ucxvmm_access;
+
+/* Between any kinds of memory, for one byte or more. They complete when the bytes have arrived.
+ * An access outside the window completes with UCXVMM_ERR_ARGUMENT. */
+ucxvmm_code ucxvmm_put(int lane, ucxvmm_peer peer, const ucxvmm_buffer* from,
+                       const ucxvmm_access* to, ucxvmm_operation* operation);
+ucxvmm_code ucxvmm_get(int lane, ucxvmm_peer peer, const ucxvmm_buffer* to,
+                       const ucxvmm_access* from, ucxvmm_operation* operation);
 
 /* ---- Statistics, counted while UCXVMM_STATS is on ---- */
 

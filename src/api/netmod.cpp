@@ -1,4 +1,4 @@
-// The entry points of netmod.h, but for the datatypes.
+// The entry points of netmod.h for memory, messages and windows.
 #include "ucxvmm/netmod.h"
 
 #include <algorithm>
@@ -13,18 +13,10 @@ using ucxvmm::Code;
 using ucxvmm::Error;
 using ucxvmm::api::guarded;
 using ucxvmm::api::Runtime;
+using ucxvmm::api::surveyed;
 using ucxvmm::transport::Lane;
 
 namespace {
-
-ucxvmm::memory::Buffer surveyed(const ucxvmm_buffer& buffer, int64_t position, int64_t bytes) {
-    const ucxvmm::layout::Layout layout = ucxvmm::api::layout_of(buffer);
-    if (position < 0 || bytes < 0 || position + bytes > layout.size()) {
-        throw Error(Code::argument, "bytes ", position, " to ", position + bytes,
-                    " are not within a buffer of ", layout.size());
-    }
-    return ucxvmm::memory::survey(layout, {position, position + bytes});
-}
 
 Lane::Destination destination_of(const ucxvmm_buffer& buffer) {
     const auto bytes = ucxvmm::api::adjacent_bytes(buffer);
@@ -34,7 +26,16 @@ Lane::Destination destination_of(const ucxvmm_buffer& buffer) {
     return {{}, ucxvmm::api::layout_of(buffer)};
 }
 
+ucxvmm::transport::Access access_of(const ucxvmm_access& access) {
+    return {access.window, access.displacement,
+            ucxvmm::api::layout_of({nullptr, access.count, access.element})};
+}
+
 }  // namespace
+
+bool ucxvmm_driver_present() {
+    return ucxvmm::cuda::driver().present;
+}
 
 bool ucxvmm_gpu_present() {
     return ucxvmm::cuda::device_count() > 0;
@@ -42,15 +43,6 @@ bool ucxvmm_gpu_present() {
 
 bool ucxvmm_gpu_in_use() {
     return ucxvmm::cuda::in_use();
-}
-
-int ucxvmm_device_of(const void* address) {
-    int device = -1;
-    guarded([&] {
-        const auto mapping = ucxvmm::memory::mapping_at(ucxvmm::layout::address_of(address));
-        device = mapping.on_gpu() ? mapping.device : -1;
-    });
-    return device;
 }
 
 ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, int64_t bytes,
@@ -86,6 +78,10 @@ ucxvmm_code ucxvmm_start(int revision, const ucxvmm_job* job) {
         }
         Runtime::start(*job);
     });
+}
+
+int ucxvmm_wire_version() {
+    return ucxvmm::transport::kWireVersion;
 }
 
 ucxvmm_code ucxvmm_quiesce() {
@@ -128,6 +124,23 @@ ucxvmm_code ucxvmm_receive_claimed(const ucxvmm_buffer* buffer, ucxvmm_operation
 
 void ucxvmm_cancel(ucxvmm_operation* operation) {
     Lane::cancel(operation);
+}
+
+ucxvmm_code ucxvmm_put(int lane, ucxvmm_peer peer, const ucxvmm_buffer* from,
+                       const ucxvmm_access* to, ucxvmm_operation* operation) {
+    return guarded([&] {
+        Runtime::get().lane(lane).put(ucxvmm::transport::id_of(peer),
+                                      surveyed(*from, 0, from->count * from->element.size),
+                                      access_of(*to), operation);
+    });
+}
+
+ucxvmm_code ucxvmm_get(int lane, ucxvmm_peer peer, const ucxvmm_buffer* to,
+                       const ucxvmm_access* from, ucxvmm_operation* operation) {
+    return guarded([&] {
+        Runtime::get().lane(lane).get(ucxvmm::transport::id_of(peer), access_of(*from),
+                                      ucxvmm::api::layout_of(*to), operation);
+    });
 }
 
 ucxvmm_code ucxvmm_progress(int lane) {

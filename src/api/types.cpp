@@ -147,6 +147,15 @@ std::optional<layout::Range> adjacent_bytes(const ucxvmm_buffer& buffer) {
     return layout::Range{first, first + buffer.count * element.size};
 }
 
+memory::Buffer surveyed(const ucxvmm_buffer& buffer, std::int64_t position, std::int64_t bytes) {
+    const Layout layout = layout_of(buffer);
+    if (position < 0 || bytes < 0 || position + bytes > layout.size()) {
+        throw Error(Code::argument, "bytes ", position, " to ", position + bytes,
+                    " are not within a buffer of ", layout.size());
+    }
+    return memory::survey(layout, {position, position + bytes});
+}
+
 void forget_all_types() {
     const std::lock_guard lock(table().mutex);
     table().layouts.clear();

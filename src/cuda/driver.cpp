@@ -27,6 +27,7 @@ Driver load() {
     void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     Driver loaded{};
     UCXVMM_DRIVER_CALLS(UCXVMM_RESOLVE_CALL)
+    loaded.present = library != nullptr;
     return loaded;
 }
 

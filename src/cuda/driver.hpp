@@ -65,6 +65,7 @@ struct Driver {
 #define UCXVMM_DECLARE_CALL(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
     UCXVMM_DRIVER_CALLS(UCXVMM_DECLARE_CALL)
 #undef UCXVMM_DECLARE_CALL
+    bool present;
 };
 
 const Driver& driver();

@@ -4,36 +4,66 @@ if BUILD_CH4_NETMOD_UCXVMM
 AM_CPPFLAGS += -I$(top_srcdir)/src/mpid/ch4/netmod/ucxvmm/include
 
 mpi_core_sources += \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_arithmetic.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_moves.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_order.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_reductions.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_steps.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_tasks.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_copy_hooks.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_finalize.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_init.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_pt2pt.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_reduce_hooks.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_refusals.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_repairs.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_replace.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_rma.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_twins.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_types.c
 
 external_libs += -L@ucxvmm_libdir@ -lucxvmm
 
 ## The places outside the netmod where MPICH touches the user's data.
 external_ldflags += -R@ucxvmm_libdir@ \
+    -Wl,--wrap=MPIR_Bsend_attach \
     -Wl,--wrap=MPIR_Bsend_isend \
     -Wl,--wrap=MPIR_Coll_host_buffer_alloc \
     -Wl,--wrap=MPIR_Compare_equal \
+    -Wl,--wrap=MPIR_Isendrecv_replace_impl \
     -Wl,--wrap=MPIR_Localcopy \
     -Wl,--wrap=MPIR_Reduce_local \
+    -Wl,--wrap=MPIR_Sendrecv_replace_impl \
     -Wl,--wrap=MPIR_Typerep_copy \
+    -Wl,--wrap=MPIR_Typerep_op \
     -Wl,--wrap=MPIR_Typerep_pack \
     -Wl,--wrap=MPIR_Typerep_pack_external \
     -Wl,--wrap=MPIR_Typerep_unpack \
     -Wl,--wrap=MPIR_Typerep_unpack_external
 
+## Collectives.
+external_ldflags += \
+    -Wl,--wrap=MPIR_Allgather,--wrap=MPIR_Iallgather,--wrap=MPIR_Allgather_init \
+    -Wl,--wrap=MPIR_Allgatherv,--wrap=MPIR_Iallgatherv,--wrap=MPIR_Allgatherv_init \
+    -Wl,--wrap=MPIR_Allreduce,--wrap=MPIR_Iallreduce,--wrap=MPIR_Allreduce_init \
+    -Wl,--wrap=MPIR_Alltoall,--wrap=MPIR_Ialltoall,--wrap=MPIR_Alltoall_init \
+    -Wl,--wrap=MPIR_Alltoallv,--wrap=MPIR_Ialltoallv,--wrap=MPIR_Alltoallv_init \
+    -Wl,--wrap=MPIR_Alltoallw,--wrap=MPIR_Ialltoallw,--wrap=MPIR_Alltoallw_init \
+    -Wl,--wrap=MPIR_Bcast,--wrap=MPIR_Ibcast,--wrap=MPIR_Bcast_init \
+    -Wl,--wrap=MPIR_Reduce,--wrap=MPIR_Ireduce,--wrap=MPIR_Reduce_init \
+    -Wl,--wrap=MPIR_Reduce_scatter,--wrap=MPIR_Ireduce_scatter,--wrap=MPIR_Reduce_scatter_init \
+    -Wl,--wrap=MPIR_Reduce_scatter_block,--wrap=MPIR_Ireduce_scatter_block,--wrap=MPIR_Reduce_scatter_block_init \
+    -Wl,--wrap=MPIR_Persist_coll_start,--wrap=MPIR_Persist_coll_free_cb
+
 external_ldflags += -Wl,--wrap=ucp_config_read
 
-## The faults that ucxvmm_repairs.c and ucxvmm_finalize.c mend.
+## The faults that ucxvmm_repairs.c, ucxvmm_coll_order.c and ucxvmm_finalize.c mend.
 external_ldflags += \
     -Wl,--wrap=MPIDU_Sched_pt2pt_send \
     -Wl,--wrap=MPII_Typerep_convert_darray \
-    -Wl,--wrap=MPIR_Isendrecv_replace_impl \
+    -Wl,--wrap=MPIR_Allreduce_intra_recursive_doubling \
+    -Wl,--wrap=MPIR_Iallreduce_intra_sched_recursive_doubling \
+    -Wl,--wrap=MPIR_Op_is_commutative \
     -Wl,--wrap=MPIR_pmi_barrier
 
 endif

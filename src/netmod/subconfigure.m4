@@ -50,12 +50,13 @@ AC_DEFUN([PAC_SUBCFG_PREREQ_]PAC_SUBCFG_AUTO_SUFFIX, [
         AC_DEFINE([MPIDI_CH4_DIRECT_NETMOD], [1], [The netmod carries all traffic])
         AC_DEFINE([MPIDI_BUILD_CH4_LOCALITY_INFO], [1], [ch4 records which ranks share a node])
 
-        dnl Stock code finds its state in union members named "ucx". Only requests have more.
-        m4_foreach_w([kind], [comm dt op win addr part],
+        dnl Stock code finds its state in union members named "ucx". Requests and windows have more.
+        m4_foreach_w([kind], [comm dt op addr part],
             [ch4_netmod_[]kind[]_decl="MPIDI_UCX_[]kind[]_t ucx;"
             ])
         ch4_netmod_amrequest_decl="MPIDI_UCX_am_request_t ucx;"
         ch4_netmod_request_decl="struct { MPIDI_UCX_request_t ucx; MPIDI_UCXVMM_request_t ucxvmm; };"
+        ch4_netmod_win_decl="struct { MPIDI_UCX_win_t ucx; MPIDI_UCXVMM_win_t ucxvmm; };"
 
         ucxvmm_libdir=`cat "$srcdir/src/mpid/ch4/netmod/ucxvmm/libdir"`
         AS_IF([test -f "$ucxvmm_libdir/libucxvmm.so"], [],

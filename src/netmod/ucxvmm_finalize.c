@@ -61,6 +61,9 @@ int MPIDI_UCXVMM_finalize(void) {
         error = serve_transfers();
         error = error ? error : barrier_while(serve_transfers);
     }
+    if (MPIDI_global.is_initialized) {
+        MPIDI_UCXVMM_coll_finalize();
+    }
     closing = true;
     const int stock_error = MPIDI_UCX_mpi_finalize_hook();
     closing = false;

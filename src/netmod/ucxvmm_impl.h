@@ -11,6 +11,21 @@
     __typeof__(name) __real_##name; \
     __typeof__(name) __wrap_##name
 
+/* Drops the parentheses around a macro's argument. */
+#define MPIDI_UCXVMM_LIST(...) __VA_ARGS__
+
+/* Whether any rank may be given GPU memory. All ranks agree on it. */
+extern bool MPIDI_UCXVMM_job_has_gpus;
+
+/* The answer to MPICH's next question whether a pointer is a GPU's. Set it just before a call that
+ * asks. */
+extern _Thread_local bool MPIDI_UCXVMM_next_is_gpu;
+
+/* While this is set, the messages of a collective say that it has failed. */
+extern _Thread_local bool MPIDI_UCXVMM_flag_sends;
+
+int MPIDI_UCXVMM_error_of_class(int error_class, const char* cause);
+
 /* The MPI error for a code of the library. A null cause stands for ucxvmm_last_error(). */
 int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause);
 
@@ -43,7 +58,56 @@ int MPIDI_UCXVMM_describe(const void* address, MPI_Aint count, MPI_Datatype type
 int MPIDI_UCXVMM_inspect(const void* address, MPI_Aint count, MPI_Datatype type,
                          ucxvmm_buffer* buffer, bool* on_gpu);
 
+/* A buffer, and where the CPU may work on it: the buffer itself, or a copy with the same gaps. */
+typedef struct {
+    const void* address;
+    MPI_Aint count;
+    MPI_Datatype type;
+    void* host;
+    void* allocation; /* the caller's to free */
+} MPIDI_UCXVMM_twin;
+
+int MPIDI_UCXVMM_twin_make(MPIDI_UCXVMM_twin* twin);
+int MPIDI_UCXVMM_twin_fetch(const MPIDI_UCXVMM_twin* twin);
+int MPIDI_UCXVMM_twin_store(const MPIDI_UCXVMM_twin* twin, MPI_Aint count);
+
+/* False if no kernel computes this. */
+bool MPIDI_UCXVMM_arithmetic(MPI_Op op, MPI_Datatype type, ucxvmm_arithmetic* how);
+/* As ucxvmm_fold(). */
+int MPIDI_UCXVMM_fold(const void* address, MPI_Aint count, MPI_Datatype type, ucxvmm_arithmetic how,
+                      ucxvmm_operands operands, bool* done);
+
+static inline void MPIDI_UCXVMM_lock(int lane) {
+    (void)lane;
+    MPID_THREAD_CS_ENTER(VCI, MPIDI_VCI(lane).lock);
+}
+
+static inline void MPIDI_UCXVMM_unlock(int lane) {
+    (void)lane;
+    MPID_THREAD_CS_EXIT(VCI, MPIDI_VCI(lane).lock);
+}
+
+static inline int MPIDI_UCXVMM_world_rank(MPIR_Comm* comm, int rank) {
+    int table = 0;
+    MPIDIU_comm_rank_to_pid(comm, rank, &rank, &table);
+    return rank;
+}
+
+static inline ucxvmm_operation* MPIDI_UCXVMM_operation(MPIR_Request* request) {
+    return (ucxvmm_operation*)&request->dev.ch4.netmod.ucxvmm;
+}
+
+/* One reference is the caller's and one is the library's. The lane must be locked. */
+int MPIDI_UCXVMM_create_request(MPIR_Request_kind_t kind, int lane, MPIR_Request** request);
+/* Takes the result of starting an operation, and discards the request if that failed. */
+int MPIDI_UCXVMM_started(ucxvmm_code code, MPIR_Request** request);
+
 void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* result);
+void MPIDI_UCXVMM_complete_access(MPIR_Request* request, const ucxvmm_result* result);
+bool MPIDI_UCXVMM_find_window(uint64_t id, ucxvmm_window* found);
+
+int MPIDI_UCXVMM_coll_init(void);
+void MPIDI_UCXVMM_coll_finalize(void);
 
 /* Set by a hook when it runs, so that start-up can tell that the linker made them. */
 extern bool MPIDI_UCXVMM_hooks_seen;

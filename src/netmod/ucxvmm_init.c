@@ -1,6 +1,15 @@
 /* Start-up, errors, and MPICH's questions about GPUs. */
 #include "ucxvmm_impl.h"
 
+bool MPIDI_UCXVMM_job_has_gpus;
+_Thread_local bool MPIDI_UCXVMM_next_is_gpu;
+
+int MPIDI_UCXVMM_error_of_class(int error_class, const char* cause) {
+    /* A format that is not in MPICH's catalogue of messages is printed as it stands. */
+    return MPIR_Err_create_code(MPI_SUCCESS, MPIR_ERR_RECOVERABLE, "ucxvmm", 0, error_class,
+                                "**fail", "%s", cause);
+}
+
 int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause) {
     int error_class = MPI_ERR_OTHER;
     switch (code) {
@@ -22,9 +31,7 @@ int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause) {
         default:
             break;
     }
-    /* A format that is not in MPICH's catalogue of messages is printed as it stands. */
-    return MPIR_Err_create_code(MPI_SUCCESS, MPIR_ERR_RECOVERABLE, "ucxvmm", 0, error_class,
-                                "**fail", "%s", cause ? cause : ucxvmm_last_error());
+    return MPIDI_UCXVMM_error_of_class(error_class, cause ? cause : ucxvmm_last_error());
 }
 
 int MPIDI_UCXVMM_query_support(MPL_gpu_type_t* type) {
@@ -32,10 +39,14 @@ int MPIDI_UCXVMM_query_support(MPL_gpu_type_t* type) {
     return MPL_SUCCESS;
 }
 
+/* Everything else that asks has been through a hook, and so has only host memory left. The address
+ * could mislead it: with a displacement in the type, it need not lie in the same allocation. */
 int MPIDI_UCXVMM_query_pointer(const void* address, MPL_pointer_attr_t* attributes) {
-    attributes->device = ucxvmm_device_of(address);
-    attributes->type =
-        attributes->device < 0 ? MPL_GPU_POINTER_UNREGISTERED_HOST : MPL_GPU_POINTER_DEV;
+    (void)address;
+    const bool on_gpu = MPIDI_UCXVMM_next_is_gpu;
+    MPIDI_UCXVMM_next_is_gpu = false;
+    attributes->device = on_gpu ? 0 : -1;
+    attributes->type = on_gpu ? MPL_GPU_POINTER_DEV : MPL_GPU_POINTER_UNREGISTERED_HOST;
     return MPL_SUCCESS;
 }
 
@@ -79,8 +90,25 @@ int MPIDI_UCXVMM_init_local(int* tag_bits) {
                             .gpu_enabled = MPIR_CVAR_ENABLE_GPU != 0,
                             .worker = worker,
                             .endpoint = endpoint,
-                            .complete = MPIDI_UCXVMM_complete};
+                            .complete = MPIDI_UCXVMM_complete,
+                            .find_window = MPIDI_UCXVMM_find_window};
     return MPIDI_UCXVMM_check(ucxvmm_start(UCXVMM_NETMOD_REVISION, &job));
+}
+
+/* A job on machines without a driver keeps all of MPICH's own algorithms. */
+static int agree(void) {
+    const int wire = ucxvmm_wire_version();
+    int most[] = {MPIR_CVAR_ENABLE_GPU && ucxvmm_driver_present(), wire, -wire};
+    MPIR_Errflag_t failure = MPIR_ERR_NONE;
+    const int error = MPIR_Allreduce_allcomm_auto(MPI_IN_PLACE, most, 3, MPI_INT, MPI_MAX,
+                                                  MPIR_Process.comm_world, &failure);
+    if (!error && most[1] != -most[2]) {
+        return MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT,
+                                  "the ranks speak different versions of ucxvmm's protocol; run "
+                                  "all of them with one installation");
+    }
+    MPIDI_UCXVMM_job_has_gpus = most[0] != 0;
+    return error;
 }
 
 /* Stock one-sided code progresses workers by itself, so every lane must be ready before that. */
@@ -89,5 +117,6 @@ int MPIDI_UCXVMM_post_init(void) {
     for (int lane = 0; lane < MPIDI_UCX_global.num_vnis && !error; ++lane) {
         error = MPIDI_UCXVMM_check(ucxvmm_progress(lane));
     }
-    return error;
+    error = error ? error : agree();
+    return error ? error : MPIDI_UCXVMM_coll_init();
 }

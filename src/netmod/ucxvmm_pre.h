@@ -10,4 +10,11 @@ typedef struct {
     void* room[8];
 } MPIDI_UCXVMM_request_t;
 
+/* The puts and gets that the library has under way from this rank. */
+typedef struct {
+    int* pending_at; /* by target; null until the first */
+    int pending;
+    int error; /* the first since the last synchronisation */
+} MPIDI_UCXVMM_win_t;
+
 #endif

@@ -4,19 +4,7 @@
 _Static_assert(sizeof(ucxvmm_operation) <= sizeof(MPIDI_UCXVMM_request_t), "no room in requests");
 _Static_assert(MPIDI_CH4_MAX_VCIS <= UCXVMM_MAX_LANES, "more VCIs than lanes");
 
-static ucxvmm_operation* operation_of(MPIR_Request* request) {
-    return (ucxvmm_operation*)&request->dev.ch4.netmod.ucxvmm;
-}
-
-static void lock(int lane) {
-    (void)lane;
-    MPID_THREAD_CS_ENTER(VCI, MPIDI_VCI(lane).lock);
-}
-
-static void unlock(int lane) {
-    (void)lane;
-    MPID_THREAD_CS_EXIT(VCI, MPIDI_VCI(lane).lock);
-}
+_Thread_local bool MPIDI_UCXVMM_flag_sends;
 
 static void set_envelope(MPI_Status* status, const ucxvmm_result* result) {
     status->MPI_SOURCE = MPIDI_UCX_get_source(result->tag);
@@ -27,6 +15,11 @@ static void set_envelope(MPI_Status* status, const ucxvmm_result* result) {
 void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* result) {
     MPIR_Request* request =
         (MPIR_Request*)((char*)operation - offsetof(MPIR_Request, dev.ch4.netmod.ucxvmm));
+    if (request->kind == MPIR_REQUEST_KIND__RMA) {
+        MPIDI_UCXVMM_complete_access(request, result);
+        MPIDIU_request_complete(request);
+        return;
+    }
     if (request->kind != MPIR_REQUEST_KIND__SEND) {
         set_envelope(&request->status, result);
     }
@@ -37,8 +30,7 @@ void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* res
     MPIDIU_request_complete(request);
 }
 
-/* One reference is the caller's and one is the library's. The lane must be locked. */
-static int create_request(MPIR_Request_kind_t kind, int lane, MPIR_Request** request) {
+int MPIDI_UCXVMM_create_request(MPIR_Request_kind_t kind, int lane, MPIR_Request** request) {
     *request = MPIR_Request_create_from_pool(kind, lane, 2);
     return *request ? MPI_SUCCESS : MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of MPI requests");
 }
@@ -49,8 +41,7 @@ static void discard_request(MPIR_Request** request) {
     *request = NULL;
 }
 
-/* Takes the result of starting an operation, and discards the request if that failed. */
-static int started(ucxvmm_code code, MPIR_Request** request) {
+int MPIDI_UCXVMM_started(ucxvmm_code code, MPIR_Request** request) {
     if (code != UCXVMM_OK) {
         discard_request(request);
     }
@@ -75,20 +66,20 @@ static int send_from_gpu(const ucxvmm_buffer* buffer, struct destination message
     const struct envelope to = message.to;
     const int self = to.comm->rank;
     const int lane = MPIDI_UCX_get_vni(SRC_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag);
-    ucxvmm_peer peer = {0, MPIDI_UCX_get_vni(DST_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag)};
-    int table = 0;
-    MPIDIU_comm_rank_to_pid(to.comm, to.rank, &peer.rank, &table);
+    const ucxvmm_peer peer = {
+        MPIDI_UCXVMM_world_rank(to.comm, to.rank),
+        MPIDI_UCX_get_vni(DST_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag)};
     const uint64_t tag = MPIDI_UCX_init_tag(to.comm->context_id + to.context_offset, self,
                                             (uint64_t)(to.tag | message.tag_flags));
 
-    lock(lane);
-    int error = create_request(MPIR_REQUEST_KIND__SEND, lane, request);
+    MPIDI_UCXVMM_lock(lane);
+    int error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__SEND, lane, request);
     if (!error) {
-        error = started(
-            ucxvmm_send(lane, peer, tag, message.synchronous, buffer, operation_of(*request)),
-            request);
+        error = MPIDI_UCXVMM_started(ucxvmm_send(lane, peer, tag, message.synchronous, buffer,
+                                                 MPIDI_UCXVMM_operation(*request)),
+                                     request);
     }
-    unlock(lane);
+    MPIDI_UCXVMM_unlock(lane);
     return error;
 }
 
@@ -137,6 +128,9 @@ int MPIDI_UCXVMM_isend_coll(const void* address, MPI_Aint count, MPI_Datatype ty
                             int tag, MPIR_Comm* comm, int context_offset, MPIDI_av_entry_t* av,
                             MPIR_Request** request, MPIR_Errflag_t* failure) {
     struct destination message = {{rank, tag, comm, context_offset}, 0, false};
+    if (MPIDI_UCXVMM_flag_sends) {
+        *failure = MPIR_ERR_OTHER;
+    }
     if (*failure == MPIR_ERR_PROC_FAILED) {
         MPIR_TAG_SET_PROC_FAILURE_BIT(message.tag_flags);
     } else if (*failure != MPIR_ERR_NONE) {
@@ -148,6 +142,19 @@ int MPIDI_UCXVMM_isend_coll(const void* address, MPI_Aint count, MPI_Datatype ty
     }
     return MPIDI_UCX_stock_isend_coll(address, count, type, rank, tag, comm, context_offset, av,
                                       request, failure);
+}
+
+/* MPICH's active messages, which carry accumulates and partitioned sends. It packs GPU data
+ * first. */
+int MPIDI_UCXVMM_am_isend(int rank, MPIR_Comm* comm, int handler, const void* header,
+                          MPI_Aint header_size, const void* address, MPI_Aint count,
+                          MPI_Datatype type, int lane, int peer_lane, MPIR_Request* request) {
+    ucxvmm_buffer buffer;
+    const int error =
+        MPIDI_UCXVMM_inspect(address, count, type, &buffer, &MPIDI_UCXVMM_next_is_gpu);
+    return error ? error
+                 : MPIDI_UCX_stock_am_isend(rank, comm, handler, header, header_size, address,
+                                            count, type, lane, peer_lane, request);
 }
 
 /* UCX cannot take a send back, and neither can we: it completes as if never cancelled. */
@@ -180,14 +187,14 @@ int MPIDI_UCXVMM_irecv(void* address, MPI_Aint count, MPI_Datatype type, int ran
         return error;
     }
     const struct pattern wanted = pattern_of((struct envelope){rank, tag, comm, context_offset});
-    lock(wanted.lane);
-    error = create_request(MPIR_REQUEST_KIND__RECV, wanted.lane, request);
+    MPIDI_UCXVMM_lock(wanted.lane);
+    error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__RECV, wanted.lane, request);
     if (!error) {
-        error = started(
-            ucxvmm_receive(wanted.lane, wanted.tag, wanted.mask, &buffer, operation_of(*request)),
-            request);
+        error = MPIDI_UCXVMM_started(ucxvmm_receive(wanted.lane, wanted.tag, wanted.mask, &buffer,
+                                                    MPIDI_UCXVMM_operation(*request)),
+                                     request);
     }
-    unlock(wanted.lane);
+    MPIDI_UCXVMM_unlock(wanted.lane);
     return error;
 }
 
@@ -198,16 +205,16 @@ int MPIDI_UCXVMM_imrecv(void* address, MPI_Aint count, MPI_Datatype type, MPIR_R
         return error;
     }
     const int lane = MPIDI_Request_get_vci(message);
-    lock(lane);
-    const ucxvmm_code code = ucxvmm_receive_claimed(&buffer, operation_of(message));
-    unlock(lane);
+    MPIDI_UCXVMM_lock(lane);
+    const ucxvmm_code code = ucxvmm_receive_claimed(&buffer, MPIDI_UCXVMM_operation(message));
+    MPIDI_UCXVMM_unlock(lane);
     return MPIDI_UCXVMM_check(code);
 }
 
 /* ch4 holds the lane's lock. */
 int MPIDI_UCXVMM_cancel_recv(MPIR_Request* request) {
     if (!MPIR_Request_is_complete(request)) {
-        ucxvmm_cancel(operation_of(request));
+        ucxvmm_cancel(MPIDI_UCXVMM_operation(request));
     }
     return MPI_SUCCESS;
 }
@@ -228,9 +235,9 @@ int MPIDI_UCXVMM_iprobe(int rank, int tag, MPIR_Comm* comm, int context_offset,
                         MPIDI_av_entry_t* av, int* flag, MPI_Status* status) {
     (void)av;
     const struct pattern wanted = pattern_of((struct envelope){rank, tag, comm, context_offset});
-    lock(wanted.lane);
+    MPIDI_UCXVMM_lock(wanted.lane);
     *flag = probe(wanted, NULL, status);
-    unlock(wanted.lane);
+    MPIDI_UCXVMM_unlock(wanted.lane);
     return MPI_SUCCESS;
 }
 
@@ -239,13 +246,13 @@ int MPIDI_UCXVMM_improbe(int rank, int tag, MPIR_Comm* comm, int context_offset,
                          MPI_Status* status) {
     (void)av;
     const struct pattern wanted = pattern_of((struct envelope){rank, tag, comm, context_offset});
-    lock(wanted.lane);
-    const int error = create_request(MPIR_REQUEST_KIND__MPROBE, wanted.lane, message);
-    *flag = !error && probe(wanted, operation_of(*message), status);
+    MPIDI_UCXVMM_lock(wanted.lane);
+    const int error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__MPROBE, wanted.lane, message);
+    *flag = !error && probe(wanted, MPIDI_UCXVMM_operation(*message), status);
     if (!error && !*flag) {
         discard_request(message);
     }
-    unlock(wanted.lane);
+    MPIDI_UCXVMM_unlock(wanted.lane);
     return error;
 }
 

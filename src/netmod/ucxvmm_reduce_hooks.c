@@ -1,79 +1,104 @@
-/* The functions with which MPICH computes on the user's data. They run on a host copy. */
+/* The functions with which MPICH computes on the user's data. A kernel does what it can. The rest
+ * runs on a host copy. */
 #include "ucxvmm_impl.h"
 
 MPIDI_UCXVMM_HOOK(MPIR_Coll_host_buffer_alloc);
 MPIDI_UCXVMM_HOOK(MPIR_Compare_equal);
 MPIDI_UCXVMM_HOOK(MPIR_Reduce_local);
+MPIDI_UCXVMM_HOOK(MPIR_Typerep_op);
 MPIDI_UCXVMM_HOOK(MPIR_Typerep_pack_external);
 MPIDI_UCXVMM_HOOK(MPIR_Typerep_unpack_external);
 
-/* A buffer, and where the CPU may work on it: the buffer itself, or a copy with the same gaps. */
-struct operand {
-    const void* address;
-    MPI_Aint count;
-    MPI_Datatype type;
-    void* host;
-    void* allocation;
-};
-
-static int allocate_twin(struct operand* operand) {
-    MPI_Aint extent = 0;
-    MPI_Aint low = 0;
-    MPI_Aint span = 0;
-    MPIR_Datatype_get_extent_macro(operand->type, extent);
-    MPIR_Type_get_true_extent_impl(operand->type, &low, &span);
-    const MPI_Aint travel = (operand->count - 1) * extent;
-    low += MPL_MIN(travel, 0);
-    span += travel < 0 ? -travel : travel;
-
-    operand->allocation = MPL_malloc((size_t)span, MPL_MEM_BUFFER);
-    if (!operand->allocation) {
-        return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a host copy of a buffer");
-    }
-    operand->host = (void*)((intptr_t)operand->allocation - low);
-    return MPI_SUCCESS;
-}
-
-static int fetch(struct operand* operand) {
-    operand->host = (void*)operand->address;
-    ucxvmm_buffer buffer;
-    bool on_gpu = false;
-    int error =
-        MPIDI_UCXVMM_inspect(operand->address, operand->count, operand->type, &buffer, &on_gpu);
-    if (error || !on_gpu) {
-        return error;
-    }
-    error = allocate_twin(operand);
-    return error ? error
-                 : MPIR_Localcopy(operand->address, operand->count, operand->type, operand->host,
-                                  operand->count, operand->type);
-}
-
-static int fetch_both(struct operand* input, struct operand* output) {
-    const int error = fetch(input);
-    return error ? error : fetch(output);
+static int fetch_both(MPIDI_UCXVMM_twin* input, MPIDI_UCXVMM_twin* output) {
+    int error = MPIDI_UCXVMM_twin_make(input);
+    error = error ? error : MPIDI_UCXVMM_twin_make(output);
+    error = error ? error : MPIDI_UCXVMM_twin_fetch(input);
+    return error ? error : MPIDI_UCXVMM_twin_fetch(output);
 }
 
 /* Writes the output back unless the work failed, and frees both copies. */
-static int finish(int error, struct operand* input, struct operand* output) {
-    if (!error && output->allocation) {
-        error = MPIR_Localcopy(output->host, output->count, output->type, (void*)output->address,
-                               output->count, output->type);
-    }
+static int finish(int error, MPIDI_UCXVMM_twin* input, MPIDI_UCXVMM_twin* output) {
+    error = error ? error : MPIDI_UCXVMM_twin_store(output, output->count);
     MPL_free(input->allocation);
     MPL_free(output->allocation);
     return error;
 }
 
+/* Returns true if a kernel has done it, or has failed to. */
+static bool reduce_by_kernel(const void* numbers, MPI_Datatype number, MPI_Op op, void* to,
+                             MPI_Aint count, MPI_Datatype type, int* error) {
+    ucxvmm_arithmetic how;
+    bool done = false;
+    if (MPIDI_UCXVMM_arithmetic(op, number, &how)) {
+        *error =
+            MPIDI_UCXVMM_fold(to, count, type, how, (ucxvmm_operands){NULL, numbers, 1, 0}, &done);
+    }
+    return done || *error;
+}
+
 int __wrap_MPIR_Reduce_local(const void* in, void* inout, MPI_Aint count, MPI_Datatype type,
                              MPI_Op op) {
-    struct operand input = {in, count, type, NULL, NULL};
-    struct operand output = {inout, count, type, NULL, NULL};
-    int error = fetch_both(&input, &output);
+    if (!MPIDI_UCXVMM_gpu_in_use()) {
+        return __real_MPIR_Reduce_local(in, inout, count, type, op);
+    }
+    int error = MPI_SUCCESS;
+    if (reduce_by_kernel(in, type, op, inout, count, type, &error)) {
+        return error;
+    }
+    MPIDI_UCXVMM_twin input = {in, count, type, NULL, NULL};
+    MPIDI_UCXVMM_twin output = {inout, count, type, NULL, NULL};
+    error = fetch_both(&input, &output);
     if (!error) {
         error = __real_MPIR_Reduce_local(input.host, output.host, count, type, op);
     }
     return finish(error, &input, &output);
+}
+
+/* An accumulate at its target, on `count` numbers that have come packed. */
+static int accumulate(void* numbers, MPI_Aint count, MPI_Datatype number, void* to,
+                      MPI_Aint to_count, MPI_Datatype to_type, MPI_Op op) {
+    const MPI_Aint bytes = MPIDI_UCXVMM_size(count, number);
+    int error = MPI_SUCCESS;
+    if (op == MPI_REPLACE) {
+        return MPIR_Localcopy(numbers, bytes, MPI_BYTE, to, to_count, to_type);
+    }
+    if (bytes == MPIDI_UCXVMM_size(to_count, to_type) &&
+        reduce_by_kernel(numbers, number, op, to, to_count, to_type, &error)) {
+        return error;
+    }
+    MPIDI_UCXVMM_twin source = {numbers, bytes, MPI_BYTE, NULL, NULL};
+    MPIDI_UCXVMM_twin target = {to, to_count, to_type, NULL, NULL};
+    error = fetch_both(&source, &target);
+    if (!error) {
+        error = __real_MPIR_Typerep_op(source.host, count, number, target.host, to_count, to_type,
+                                       op, true, -1);
+    }
+    return finish(error, &source, &target);
+}
+
+/* For where MPICH would drop an error, and then hang or go on with a wrong result. */
+static void abort_on(int error) {
+    if (error) {
+        char cause[MPI_MAX_ERROR_STRING];
+        MPIR_Err_get_string(error, cause, sizeof(cause), NULL);
+        MPID_Abort(NULL, error, 1, cause);
+    }
+}
+
+int __wrap_MPIR_Typerep_op(void* numbers, MPI_Aint count, MPI_Datatype number, void* to,
+                           MPI_Aint to_count, MPI_Datatype to_type, MPI_Op op, bool packed,
+                           int device) {
+    ucxvmm_buffer buffer;
+    bool on_gpu = false;
+    if (op != MPI_NO_OP && packed) { /* the others come from shared-memory modules only */
+        abort_on(MPIDI_UCXVMM_inspect(to, to_count, to_type, &buffer, &on_gpu));
+    }
+    if (!on_gpu) {
+        return __real_MPIR_Typerep_op(numbers, count, number, to, to_count, to_type, op, packed,
+                                      device);
+    }
+    abort_on(accumulate(numbers, count, number, to, to_count, to_type, op));
+    return MPI_SUCCESS;
 }
 
 /* MPICH would swap a reduction's buffers for host copies. That overruns the result of a
@@ -89,27 +114,24 @@ void __wrap_MPIR_Coll_host_buffer_alloc(const void* send, const void* receive, M
 }
 
 int __wrap_MPIR_Compare_equal(const void* a, const void* b, MPI_Datatype type) {
-    struct operand left = {a, 1, type, NULL, NULL};
-    struct operand right = {b, 1, type, NULL, NULL};
-    const int error = fetch_both(&left, &right);
-    if (error) { /* the signature leaves no way to report it, and a guess would be a wrong result */
-        MPID_Abort(NULL, error, 1, ucxvmm_last_error());
-    }
+    MPIDI_UCXVMM_twin left = {a, 1, type, NULL, NULL};
+    MPIDI_UCXVMM_twin right = {b, 1, type, NULL, NULL};
+    abort_on(fetch_both(&left, &right));
     const int equal = __real_MPIR_Compare_equal(left.host, right.host, type);
     MPL_free(left.allocation);
     MPL_free(right.allocation);
     return equal;
 }
 
-static struct operand external_stream(const void* address, MPI_Aint count, MPI_Datatype type) {
+static MPIDI_UCXVMM_twin external_stream(const void* address, MPI_Aint count, MPI_Datatype type) {
     const MPI_Aint bytes = count == 0 ? 0 : count * MPIR_Typerep_size_external32(type);
-    return (struct operand){address, bytes, MPI_BYTE, NULL, NULL};
+    return (MPIDI_UCXVMM_twin){address, bytes, MPI_BYTE, NULL, NULL};
 }
 
 int __wrap_MPIR_Typerep_pack_external(const void* from, MPI_Aint count, MPI_Datatype type, void* to,
                                       MPI_Aint* copied) {
-    struct operand input = {from, count, type, NULL, NULL};
-    struct operand output = external_stream(to, count, type);
+    MPIDI_UCXVMM_twin input = {from, count, type, NULL, NULL};
+    MPIDI_UCXVMM_twin output = external_stream(to, count, type);
     int error = fetch_both(&input, &output);
     if (!error) {
         error = __real_MPIR_Typerep_pack_external(input.host, count, type, output.host, copied);
@@ -119,8 +141,8 @@ int __wrap_MPIR_Typerep_pack_external(const void* from, MPI_Aint count, MPI_Data
 
 int __wrap_MPIR_Typerep_unpack_external(const void* from, void* to, MPI_Aint count,
                                         MPI_Datatype type, MPI_Aint* copied) {
-    struct operand input = external_stream(from, count, type);
-    struct operand output = {to, count, type, NULL, NULL};
+    MPIDI_UCXVMM_twin input = external_stream(from, count, type);
+    MPIDI_UCXVMM_twin output = {to, count, type, NULL, NULL};
     int error = fetch_both(&input, &output);
     if (!error) {
         error = __real_MPIR_Typerep_unpack_external(input.host, output.host, count, type, copied);

@@ -2,49 +2,12 @@
 #include "ucxvmm_impl.h"
 
 MPIDI_UCXVMM_HOOK(MPIDU_Sched_pt2pt_send);
-MPIDI_UCXVMM_HOOK(MPIR_Isendrecv_replace_impl);
 
 /* MPI_Isendrecv releases its send type once more than it holds it. */
 int __wrap_MPIDU_Sched_pt2pt_send(const void* address, MPI_Aint count, MPI_Datatype type, int tag,
                                   int rank, MPIR_Comm* comm, MPIR_Sched_t steps) {
     MPIR_Datatype_add_ref_if_not_builtin(type);
     return __real_MPIDU_Sched_pt2pt_send(address, count, type, tag, rank, comm, steps);
-}
-
-static int free_snapshot(MPIR_Comm* comm, int tag, void* snapshot) {
-    (void)comm;
-    (void)tag;
-    MPL_free(snapshot);
-    return MPI_SUCCESS;
-}
-
-/* MPICH packs a snapshot of the buffer and then sends it as if it still had the type's gaps. */
-int __wrap_MPIR_Isendrecv_replace_impl(void* address, MPI_Aint count, MPI_Datatype type, int to,
-                                       int send_tag, int from, int receive_tag, MPIR_Comm* comm,
-                                       MPIR_Request** request) {
-    const MPI_Aint bytes = MPIDI_UCXVMM_size(count, type);
-    if (bytes == 0 || to == MPI_PROC_NULL || from == MPI_PROC_NULL) {
-        return __real_MPIR_Isendrecv_replace_impl(address, count, type, to, send_tag, from,
-                                                  receive_tag, comm, request);
-    }
-    void* snapshot = MPL_malloc((size_t)bytes, MPL_MEM_BUFFER);
-    if (!snapshot) {
-        return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a copy of the buffer");
-    }
-    MPIR_Sched_t steps = MPIR_SCHED_NULL;
-    int error = MPIR_Localcopy(address, count, type, snapshot, bytes, MPI_BYTE);
-    error = error ? error : MPIR_Sched_create(&steps, MPIR_SCHED_KIND_REGULAR);
-    error =
-        error ? error : MPIR_Sched_pt2pt_recv(address, count, type, receive_tag, from, comm, steps);
-    error =
-        error ? error : MPIR_Sched_pt2pt_send(snapshot, bytes, MPI_BYTE, send_tag, to, comm, steps);
-    error = error ? error : MPIR_Sched_barrier(steps);
-    error = error ? error : MPIR_Sched_cb(free_snapshot, snapshot, steps);
-    if (error) {
-        MPL_free(snapshot);
-        return error;
-    }
-    return MPIR_Sched_start(steps, comm, request);
 }
 
 #if MPICH_DATATYPE_ENGINE == MPICH_DATATYPE_ENGINE_DATALOOP

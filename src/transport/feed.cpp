@@ -24,10 +24,6 @@ std::atomic<bool>& someone_anticipates() {
     return flag;
 }
 
-Range addresses_of(const copy::Lease& lease) {
-    return {layout::address_of(lease.data), layout::address_of(lease.data) + lease.size};
-}
-
 }  // namespace
 
 Feed::Feed(Services& services, std::uint64_t number, PeerId peer, const memory::Buffer& buffer)
@@ -104,6 +100,11 @@ bool Feed::prepare(Piece& piece) {
         const Range run = run_in_one_mapping(buffer_, piece.range);
         piece.range.end = piece.range.begin + run.size();
         piece.lease = {layout::pointer_to(run.begin), run.size(), true, {}};
+    } else if (!buffer_.touches_gpu() && buffer_.layout.contiguous()) {
+        piece.lease = {layout::pointer_to(buffer_.layout.origin + piece.range.begin),
+                       piece.range.size()};
+    } else if (!buffer_.touches_gpu()) {
+        piece.lease = copy::heap_lease(piece.range.size());
     } else if (auto lease = services_.copier.try_lease(
                    way_ == Way::eager ? copy::Use::eager : copy::Use::sending,
                    relay || way_ == Way::device, piece.range.size(), buffer_)) {
@@ -116,7 +117,7 @@ bool Feed::prepare(Piece& piece) {
         piece.shared = services_.exports.share({&slab, 1}, peer_id_).front();
         services_.send_revocations();
     } else if (piece.lease.on_device) {
-        piece.registration = services_.registrar.cover(addresses_of(piece.lease));
+        piece.registration = services_.registrar.cover(piece.lease.addresses());
     }
     return true;
 }
@@ -129,7 +130,7 @@ void Feed::fall_back(const std::string& cause) {
 void Feed::pack(Piece piece) {
     staged_for(piece) += piece.range.size();
     piece.packing = std::make_shared<copy::Ticket>(route());
-    if (way_ != Way::in_place) {
+    if (piece.lease.hold) {  // or else it is the buffer itself
         services_.copier.pack(buffer_, piece.range.begin, piece.lease, piece.packing);
     }
     if (piece.range.size() >= copy::kChunkBytes) {  // in a batch it would wait for the last

@@ -17,6 +17,7 @@ Incoming::Incoming(Services& services, std::uint64_t number, PeerId peer, Offer 
       intake_(services, number, peer, buffer_) {}
 
 void Incoming::match(ucxvmm_operation* operation, Target target) {
+    step_ = Step::starting;
     operation_ = operation;
     bytes_ = std::min(offer_.bytes, target.buffer.layout.size());
     buffer_ = std::move(target.buffer);

@@ -9,12 +9,15 @@
 
 namespace ucxvmm::transport {
 
-// The receiver's side of a message from GPU memory. It begins when the offer arrives.
+// The receiver's side of an Outgoing. It begins when the offer arrives.
 class Incoming : public Transfer {
   public:
     Incoming(Services& services, std::uint64_t number, PeerId peer, Offer offer);
 
     void match(ucxvmm_operation* operation, Target target);
+
+    // Before it is matched: the sender gets this answer, unless it is success.
+    void fail(const Status& status) { status_.keep_first(status); }
 
     void on_data(Reader in);
     void on_failed(Reader in);
@@ -23,10 +26,10 @@ class Incoming : public Transfer {
     State advance() override;
 
     [[nodiscard]] const Offer& offer() const { return offer_; }
-    [[nodiscard]] bool matched() const { return operation_ != nullptr; }
+    [[nodiscard]] bool matched() const { return step_ != Step::unmatched; }
 
   private:
-    enum class Step { starting, mapping, awaiting_data, copying, streaming, answering };
+    enum class Step { unmatched, starting, mapping, awaiting_data, copying, streaming, answering };
 
     [[nodiscard]] bool remote() const;
     void start();
@@ -46,7 +49,7 @@ class Incoming : public Transfer {
     memory::Buffer buffer_;
     bool surveyed_ = false;
     std::int64_t bytes_ = 0;  // as much of the message as fits
-    Step step_ = Step::starting;
+    Step step_ = Step::unmatched;
     Route route_;
     Bytes data_;
     bool sender_failed_ = false;

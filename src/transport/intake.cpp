@@ -100,8 +100,7 @@ std::byte* Intake::place_for_gpu(Piece& piece) {
     auto lease =
         services_.copier.try_lease(copy::Use::receiving, on_device, piece.range.size(), buffer_);
     if (lease && on_device) {
-        const std::int64_t first = layout::address_of(lease->data);
-        piece.registration = services_.registrar.cover({first, first + lease->size});
+        piece.registration = services_.registrar.cover(lease->addresses());
     }
     piece.lease = lease.value_or(copy::Lease{});
     return piece.lease.data;

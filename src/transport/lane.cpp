@@ -1,4 +1,5 @@
-// Sends, arrivals and progress. Receives and probes are in lane_matching.cpp.
+// Sends, arrivals and progress. Receives and probes are in lane_matching.cpp, and puts and gets
+// in lane_windows.cpp.
 #include "transport/lane.hpp"
 
 #include <algorithm>
@@ -22,12 +23,17 @@ Lane::Lane(const ucxvmm_job& job, copy::Copier& copier, registration::Registrar&
 
 void Lane::send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer&& buffer,
                 ucxvmm_operation* operation) {
+    start(peer, {tag, synchronous}, std::move(buffer), operation);
+}
+
+void Lane::start(PeerId peer, const Heading& heading, memory::Buffer&& buffer,
+                 ucxvmm_operation* operation) {
     const std::uint64_t number = ++last_number_;
     Outgoing& transfer =
         outgoing_.try_emplace(number, services_, number, peer, std::move(buffer), operation)
             .first->second;
     try {
-        transfer.announce(tag, synchronous);
+        transfer.announce(heading);
     } catch (...) {
         outgoing_.erase(number);
         throw;
@@ -53,14 +59,18 @@ Outgoing& Lane::wake_outgoing(std::uint64_t number) {
     return found->second;
 }
 
-void Lane::on_offer(Key key, Reader in) {
+Incoming& Lane::admit(Key key, Reader& in) {
     PeerState& peer = services_.peers[key.first];
     Offer offer = read_offer(in, peer.decoder);
     peer.remote = peer.remote || offer.node != peer::node_identity();
-    const std::uint64_t tag = offer.tag;
-    Reader::require(
-        incoming_.try_emplace(key, services_, key.second, key.first, std::move(offer)).second);
-    if (auto receive = pairing_.add_offer(tag, key)) {
+    const auto [entry, added] =
+        incoming_.try_emplace(key, services_, key.second, key.first, std::move(offer));
+    Reader::require(added);
+    return entry->second;
+}
+
+void Lane::on_offer(Key key, Reader in) {
+    if (auto receive = pairing_.add_offer(admit(key, in).offer().tag, key)) {
         pair(key, *std::move(receive));
     }
 }
@@ -106,6 +116,12 @@ void Lane::handle(const Message& message) {
             return on_granted(key.first, message.body());
         case Verb::done:
             return wake_outgoing(key.second).on_done(message.body());
+        case Verb::put:
+            return on_put(key, message.body());
+        case Verb::get:
+            return on_get(key.first, key.second, message.body());
+        case Verb::refused:
+            return on_refused(key.second, message.body());
         default:
             Reader::require(message.header.verb == Verb::revoke);
             services_.imports.forget(key.first, key.second);

@@ -38,6 +38,10 @@ class Lane : Immovable {
     static void receive_claimed(const Destination& destination, ucxvmm_operation* claim);
     static void cancel(ucxvmm_operation* operation);
 
+    void put(PeerId peer, memory::Buffer&& from, const Access& to, ucxvmm_operation* operation);
+    void get(PeerId peer, const Access& from, const layout::Layout& to,
+             ucxvmm_operation* operation);
+
     void progress();
 
     // For closing. After stop_chores() the lane speaks only when spoken to.
@@ -68,7 +72,15 @@ class Lane : Immovable {
     void matched(ucxvmm_operation* operation, ucs_status_t status, const ucp_tag_recv_info_t& info);
     void pair(Key key, Receive receive);
 
+    [[nodiscard]] layout::Layout locate(const Access& access) const;
+    void on_put(Key key, Reader in);
+    void on_get(PeerId peer, std::uint64_t tag, Reader in);
+    void on_refused(std::uint64_t tag, Reader in);
+
+    void start(PeerId peer, const Heading& heading, memory::Buffer&& buffer,
+               ucxvmm_operation* operation);
     void handle(const Message& message);
+    Incoming& admit(Key key, Reader& in);
     void on_offer(Key key, Reader in);
     void on_wish(PeerId peer, Reader in);
     void on_granted(PeerId peer, Reader in);

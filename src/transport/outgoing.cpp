@@ -38,9 +38,10 @@ void Outgoing::share(Offer& offer) {
     }
 }
 
-void Outgoing::announce(std::uint64_t tag, bool synchronous) {
+void Outgoing::announce(const Heading& heading) {
     RouteChoice choice = choose_route(buffer_, distance());
-    Offer offer{tag, buffer_.layout.size(), peer::node_identity(), {}, synchronous, buffer_.layout,
+    Offer offer{heading.tag, buffer_.layout.size(), peer::node_identity(),
+                {},          heading.synchronous,   buffer_.layout,
                 {}};
     if (choice.route == Route::direct && distance() != Distance::same_process) {
         if (const Status status = attempt([&] { share(offer); }); !status.ok()) {
@@ -54,20 +55,29 @@ void Outgoing::announce(std::uint64_t tag, bool synchronous) {
     offer.route = offered_ = choice.route;
     if (offered_ == Route::eager) {
         feed_.start(Feed::Way::eager, offer.bytes);
-        awaits_done_ = synchronous;
+        awaits_done_ = heading.synchronous;
     }
-    services_.channel.send(peer_id_, Verb::offer, number_, flight_,
-                           [&](Writer& out) { write_offer(offer, peer_.encoder, out); });
-    services_.channel.send_marker(peer_id_, tag, flight_);
+    const Verb verb = heading.put != nullptr ? Verb::put : Verb::offer;
+    services_.channel.send(peer_id_, verb, number_, flight_, [&](Writer& out) {
+        if (heading.put != nullptr) {
+            write_access(*heading.put, peer_.encoder, out);
+        }
+        write_offer(offer, peer_.encoder, out);
+    });
+    if ((heading.tag & services_.job.marker) == 0) {
+        services_.channel.send_marker(peer_id_, heading.tag, flight_);
+    }
     if (offered_ == Route::pipeline && peer_.takes_relay && in_one_context()) {
         feed_.anticipate();
     }
 }
 
 bool Outgoing::in_one_context() {
-    bool found = false;
-    attempt([&] { found = services_.copier.sole_context(buffer_) != nullptr; });
-    return found;
+    if (!in_one_context_) {
+        in_one_context_ = false;
+        attempt([&] { in_one_context_ = services_.copier.sole_context(buffer_) != nullptr; });
+    }
+    return *in_one_context_;
 }
 
 Feed::Way Outgoing::way_for(const Pull& pull) {

@@ -9,14 +9,21 @@
 
 namespace ucxvmm::transport {
 
-// The sender's side of a message from GPU memory.
+// How a transfer finds its receive. If the tag has the marker bit, it is not by UCX's matching.
+struct Heading {
+    std::uint64_t tag = 0;
+    bool synchronous = false;
+    const Access* put = nullptr;
+};
+
+// The sender's side of a message from GPU memory, or of a put or get.
 class Outgoing : public Transfer {
   public:
     Outgoing(Services& services, std::uint64_t number, PeerId peer, memory::Buffer buffer,
              ucxvmm_operation* operation);
 
     // Sends the offer and the marker, and so takes the message's place in MPI's order.
-    void announce(std::uint64_t tag, bool synchronous);
+    void announce(const Heading& heading);
 
     void on_pull(Reader in);
     void on_relayed(Reader in) { feed_.on_relayed(in); }
@@ -38,6 +45,7 @@ class Outgoing : public Transfer {
 
     Route offered_ = Route::pipeline;
     std::vector<std::shared_ptr<const peer::Shared>> exports_;
+    std::optional<bool> in_one_context_;
     bool awaits_done_ = true;
     Feed feed_;
     FlightPtr flight_ = std::make_shared<Flight>();

@@ -15,7 +15,7 @@ class Pairing {
   public:
     // Returns the receive that is waiting for it, or else keeps it.
     std::optional<Receive> add_offer(std::uint64_t tag, const Offer& offer) {
-        std::optional<Receive> receive = take(tag, receives_);
+        std::optional<Receive> receive = take_receive(tag);
         if (!receive) {
             offers_[tag].push_back(offer);
         }
@@ -33,6 +33,7 @@ class Pairing {
         return queue == offers_.end() ? nullptr : &queue->second.front();
     }
     std::optional<Offer> take_offer(std::uint64_t tag) { return take(tag, offers_); }
+    std::optional<Receive> take_receive(std::uint64_t tag) { return take(tag, receives_); }
 
   private:
     template <class T>

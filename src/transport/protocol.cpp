@@ -4,6 +4,16 @@
 
 namespace ucxvmm::transport {
 
+void write_access(const Access& access, layout::Encoder& layouts, Writer& out) {
+    out.put(access.window);
+    out.put(access.displacement);
+    layouts.encode(access.layout, out);
+}
+
+Access read_access(Reader& in, layout::Decoder& layouts) {
+    return {in.get<std::uint64_t>(), in.get<std::int64_t>(), layouts.decode(in)};
+}
+
 void write_offer(const Offer& offer, layout::Encoder& layouts, Writer& out) {
     out.put(offer.tag);
     out.put(offer.bytes);

@@ -8,6 +8,9 @@
 //     direct     offer ->    (<- wish    granted ->)    <- done
 //     relay      offer ->    <- pull    relay ->    <- relayed    <- done
 //     otherwise  offer ->    <- pull    chunks ->    <- done
+//
+// A put is an offer that also says where it goes. A get asks the target for an offer. Neither has
+// a marker.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +24,7 @@
 
 namespace ucxvmm::transport {
 
-inline constexpr std::uint16_t kWireVersion = 1;
+inline constexpr std::uint16_t kWireVersion = 2;
 
 // A lane of a rank.
 using PeerId = std::uint32_t;
@@ -45,6 +48,9 @@ enum class Verb : std::uint16_t {
     wish,     // a mailbox, and the buffer ids of the VMM handles to put in it
     granted,  // a status
     revoke,   // the subject is a buffer id to unmap
+    put,      // an Access and an Offer
+    get,      // an Access; the subject is the tag for the offer that answers it
+    refused,  // a status, for the get with this subject
 };
 
 struct Header {
@@ -89,6 +95,16 @@ struct Offer {
     layout::Layout layout;
     std::vector<SharedSegment> segments;
 };
+
+// Data in a window. The layout's origin counts from the displacement.
+struct Access {
+    std::uint64_t window = 0;
+    std::int64_t displacement = 0;
+    layout::Layout layout;
+};
+
+void write_access(const Access& access, layout::Encoder& layouts, Writer& out);
+Access read_access(Reader& in, layout::Decoder& layouts);
 
 void write_offer(const Offer& offer, layout::Encoder& layouts, Writer& out);
 Offer read_offer(Reader& in, layout::Decoder& layouts);

@@ -32,7 +32,7 @@ RouteChoice choose_route(const memory::Buffer& buffer, Distance distance) {
         return {Route::pipeline, "the peer is on another node, or UCXVMM_SAME_NODE is off"};
     }
     if (buffer.on_host) {
-        return {Route::pipeline, "the send buffer is partly host memory"};
+        return {Route::pipeline, "the send buffer is host memory, or partly so"};
     }
     if (distance == Distance::same_process) {
         return {Route::direct, {}};

@@ -7,11 +7,11 @@
 #include "base/stats.hpp"
 #include "memory/survey.hpp"
 #include "registration/plan.hpp"
+#include "ucxvmm/netmod.h"
 
 namespace ucxvmm::transport {
 
-// Programs count on sends this short to complete without a matching receive.
-inline constexpr std::int64_t kEagerBytes = 8192;
+inline constexpr std::int64_t kEagerBytes = UCXVMM_EAGER_BYTES;
 
 // Each allocation costs the receiver a mapping and a job. Beyond this, packing is cheaper.
 inline constexpr std::size_t kMostSharedAllocations = 64;

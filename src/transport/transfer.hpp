@@ -35,8 +35,12 @@ struct Services {
           registrar(the_registrar),
           channel(the_job, lane, worker) {}
 
+    // The target of a put or a get has no operation.
     void complete(ucxvmm_operation* operation, const Status& status, std::uint64_t tag,
                   std::int64_t bytes) const {
+        if (operation == nullptr) {
+            return;
+        }
         const ucxvmm_result result{static_cast<ucxvmm_code>(status.code), status.cause.c_str(),
                                    false, tag, bytes};
         job.complete(operation, &result);

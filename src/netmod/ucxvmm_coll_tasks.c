@@ -1,0 +1,131 @@
+/* Gives a collective of ours its blocking, nonblocking and persistent forms. */
+#include "ucxvmm_coll.h"
+
+#include <pthread.h>
+
+MPIDI_UCXVMM_HOOK(MPIR_Persist_coll_free_cb);
+MPIDI_UCXVMM_HOOK(MPIR_Persist_coll_start);
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct task* running;
+static int progress_hook;
+
+static void complete(struct task* task) {
+    MPIR_Request* request = task->request;
+    request->status.MPI_ERROR = task->error;
+    if (!task->persistent) {
+        task->destroy(task);
+    }
+    MPIR_Request_complete(request);
+}
+
+static int advance_all(int* made_progress) {
+    if (pthread_mutex_trylock(&mutex) != 0) {
+        return MPI_SUCCESS;
+    }
+    struct task* task = NULL;
+    struct task* later = NULL;
+    DL_FOREACH_SAFE(running, task, later) {
+        if (task->advance(task, false)) {
+            DL_DELETE(running, task);
+            complete(task);
+            *made_progress = 1;
+        }
+    }
+    if (!running) {
+        MPIR_Progress_hook_deactivate(progress_hook);
+    }
+    pthread_mutex_unlock(&mutex);
+    return MPI_SUCCESS;
+}
+
+int MPIDI_UCXVMM_coll_init(void) {
+    return MPIR_Progress_hook_register(advance_all, &progress_hook);
+}
+
+void MPIDI_UCXVMM_coll_finalize(void) {
+    MPIR_Progress_hook_deregister(progress_hook);
+}
+
+/* MPICH stops the job if it runs out of requests. */
+static MPIR_Request* create_request(MPIR_Request_kind_t kind, MPIR_Comm* comm) {
+    MPIR_Request* request = MPIR_Request_create(kind);
+    MPIR_Comm_add_ref(comm);
+    request->comm = comm;
+    return request;
+}
+
+static MPIR_Request* start(struct task* task, MPIR_Comm* comm) {
+    MPIR_Request* request = task->request = create_request(MPIR_REQUEST_KIND__COLL, comm);
+    MPIR_Request_add_ref(request);
+    task->error = MPI_SUCCESS;
+    task->begin(task);
+    if (task->advance(task, false)) {
+        complete(task);
+    } else {
+        pthread_mutex_lock(&mutex);
+        DL_APPEND(running, task);
+        MPIR_Progress_hook_activate(progress_hook);
+        pthread_mutex_unlock(&mutex);
+    }
+    return request;
+}
+
+int MPIDI_UCXVMM_run(struct task* task, struct call call) {
+    task->persistent = call.form == PERSISTENT;
+    if (call.form == NONBLOCKING) {
+        *call.request = start(task, call.comm);
+    } else if (call.form == PERSISTENT) {
+        MPIR_Request* request = create_request(MPIR_REQUEST_KIND__PREQUEST_COLL, call.comm);
+        request->u.persist_coll.real_request = NULL;
+        request->u.persist_coll.sched_type = MPIR_SCHED_INVALID; /* which marks it as ours */
+        request->u.persist_coll.sched = task;
+        *call.request = request;
+    } else {
+        task->begin(task);
+        task->advance(task, true);
+        const int error = task->error;
+        task->destroy(task);
+        if (error) {
+            *call.failure = MPIR_ERR_OTHER;
+        }
+        return error;
+    }
+    return MPI_SUCCESS;
+}
+
+static struct task* task_of(const MPIR_Request* persistent) {
+    return persistent->u.persist_coll.sched_type == MPIR_SCHED_INVALID
+               ? persistent->u.persist_coll.sched
+               : NULL;
+}
+
+int __wrap_MPIR_Persist_coll_start(MPIR_Request* request) {
+    struct task* task = task_of(request);
+    if (!task) {
+        return __real_MPIR_Persist_coll_start(request);
+    }
+    request->u.persist_coll.real_request = start(task, request->comm);
+    request->status.MPI_ERROR = MPI_SUCCESS;
+    request->cc_ptr = &request->u.persist_coll.real_request->cc;
+    return MPI_SUCCESS;
+}
+
+void __wrap_MPIR_Persist_coll_free_cb(MPIR_Request* request) {
+    struct task* task = task_of(request);
+    if (!task) {
+        __real_MPIR_Persist_coll_free_cb(request);
+        return;
+    }
+    MPIR_Request* active = request->u.persist_coll.real_request;
+    pthread_mutex_lock(&mutex);
+    const bool under_way = active && !MPIR_Request_is_complete(active);
+    task->persistent = !under_way; /* if so, it is destroyed when it completes */
+    pthread_mutex_unlock(&mutex);
+    if (!under_way) {
+        task->destroy(task);
+    }
+    if (active) {
+        MPIR_Request_free(active);
+    }
+}

@@ -1,0 +1,213 @@
+/* Puts and gets that involve GPU memory, and the synchronisation that completes them. The
+ * accumulate family stays with MPICH's messages, which keep it ordered and atomic. */
+#include "ucxvmm_impl.h"
+
+static MPIDI_UCXVMM_win_t* state_of(MPIR_Win* window) {
+    return &window->dev.netmod.ucxvmm;
+}
+
+struct access {
+    const void* address;
+    int count;
+    MPI_Datatype type;
+    int rank;
+    MPI_Aint displacement;
+    int target_count;
+    MPI_Datatype target_type;
+    MPIR_Win* window;
+};
+
+typedef __typeof__(ucxvmm_put) starter;
+
+static int check_epoch(int rank, MPIR_Win* window) {
+    int mpi_errno = MPI_SUCCESS;
+    MPIDIG_RMA_OP_CHECK_SYNC(rank, window);
+fn_fail:
+    return mpi_errno;
+}
+
+/* Until it completes, the request's status holds the target, and whether the user has it. */
+static int start_locked(starter* start, int lane, const struct access* access,
+                        const ucxvmm_buffer* origin, const ucxvmm_access* target,
+                        MPIR_Request** handed) {
+    MPIDI_UCXVMM_win_t* state = state_of(access->window);
+    MPIR_Comm* comm = access->window->comm_ptr;
+    if (!state->pending_at) {
+        state->pending_at = MPL_calloc((size_t)comm->local_size, sizeof(int), MPL_MEM_RMA);
+    }
+    if (!state->pending_at) {
+        return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a window");
+    }
+    MPIR_Request* request = NULL;
+    int error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__RMA, lane, &request);
+    if (error) {
+        return error;
+    }
+    request->u.rma.win = access->window;
+    request->status.MPI_SOURCE = access->rank;
+    request->status.MPI_TAG = handed != NULL;
+    const ucxvmm_peer peer = {MPIDI_UCXVMM_world_rank(comm, access->rank), lane};
+    error = MPIDI_UCXVMM_started(start(lane, peer, origin, target, MPIDI_UCXVMM_operation(request)),
+                                 &request);
+    if (error) {
+        return error;
+    }
+    ++state->pending;
+    ++state->pending_at[access->rank];
+    if (handed) {
+        *handed = request;
+    } else {
+        MPIDI_CH4_REQUEST_FREE(request);
+    }
+    return MPI_SUCCESS;
+}
+
+void MPIDI_UCXVMM_complete_access(MPIR_Request* request, const ucxvmm_result* result) {
+    MPIDI_UCXVMM_win_t* state = state_of(request->u.rma.win);
+    int* error = request->status.MPI_TAG ? &request->status.MPI_ERROR : &state->error;
+    if (result->code != UCXVMM_OK && !*error) {
+        *error = result->code == UCXVMM_ERR_ARGUMENT
+                     ? MPIDI_UCXVMM_error_of_class(MPI_ERR_RMA_RANGE, result->error)
+                     : MPIDI_UCXVMM_error(result->code, result->error);
+    }
+    --state->pending;
+    --state->pending_at[request->status.MPI_SOURCE];
+}
+
+/* Returns false for what is the stock netmod's to do. That includes copies within this rank and
+ * from the host into a dynamic window, which the hooks make safe for any memory. */
+static bool start_if_ours(starter* start, struct access access, MPIDI_winattr_t attributes,
+                          MPIR_Request** request, int* error) {
+    MPIR_Win* window = access.window;
+    if (!MPIDI_UCXVMM_job_has_gpus || access.rank == window->comm_ptr->rank ||
+        MPIDI_UCXVMM_size(access.count, access.type) == 0 ||
+        MPIDI_UCXVMM_size(access.target_count, access.target_type) == 0) {
+        return false;
+    }
+    ucxvmm_buffer origin;
+    bool on_gpu = false;
+    *error = MPIDI_UCXVMM_inspect(access.address, access.count, access.type, &origin, &on_gpu);
+    /* A window on a GPU has no key of the stock netmod's. */
+    const bool to_gpu = window->create_flavor == MPI_WIN_FLAVOR_CREATE &&
+                        !MPIDI_UCX_is_reachable_target(access.rank, window, attributes);
+    if (*error || !(on_gpu || to_gpu)) {
+        return *error != MPI_SUCCESS;
+    }
+    ucxvmm_buffer there;
+    if (!on_gpu) {
+        *error = MPIDI_UCXVMM_describe(access.address, access.count, access.type, &origin);
+    }
+    *error = *error ? *error
+                    : MPIDI_UCXVMM_describe(NULL, access.target_count, access.target_type, &there);
+    if (!*error) {
+        const ucxvmm_access target = {MPIDIG_WIN(window, win_id), access.displacement, there.count,
+                                      there.element};
+        const int lane = MPIDI_UCX_get_win_vni(window);
+        MPIDI_UCXVMM_lock(lane);
+        *error = check_epoch(access.rank, window);
+        *error = *error ? *error : start_locked(start, lane, &access, &origin, &target, request);
+        MPIDI_UCXVMM_unlock(lane);
+    }
+    return true;
+}
+
+#define ACCESS(name, start, Address, handed, request_parameter, request_argument)              \
+    int MPIDI_UCXVMM_##name(Address address, int count, MPI_Datatype type, int rank,           \
+                            MPI_Aint displacement, int target_count, MPI_Datatype target_type, \
+                            MPIR_Win* window, MPIDI_av_entry_t* av,                            \
+                            MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {  \
+        const struct access access = {address,      count,        type,        rank,           \
+                                      displacement, target_count, target_type, window};        \
+        int error = MPI_SUCCESS;                                                               \
+        return start_if_ours(start, access, attributes, handed, &error)                        \
+                   ? error                                                                     \
+                   : MPIDI_UCX_stock_##name(address, count, type, rank, displacement,          \
+                                            target_count, target_type, window, av,             \
+                                            attributes MPIDI_UCXVMM_LIST request_argument);    \
+    }
+
+ACCESS(put, ucxvmm_put, const void*, NULL, (), ())
+ACCESS(get, ucxvmm_get, void*, NULL, (), ())
+ACCESS(rput, ucxvmm_put, const void*, request, (, MPIR_Request** request), (, request))
+ACCESS(rget, ucxvmm_get, void*, request, (, MPIR_Request** request), (, request))
+
+enum { ALL_TARGETS = -1 };
+
+/* Waits for our puts and gets, and returns the first error among them. */
+static int settle(MPIR_Win* window, int rank) {
+    MPIDI_UCXVMM_win_t* state = state_of(window);
+    if (!state->pending_at) {
+        return MPI_SUCCESS;
+    }
+    int mpi_errno = MPI_SUCCESS;
+    const int lane = MPIDI_UCX_get_win_vni(window);
+    MPIDI_UCXVMM_lock(lane);
+    MPIDIU_PROGRESS_WHILE((rank == ALL_TARGETS ? state->pending : state->pending_at[rank]) > 0,
+                          lane);
+    mpi_errno = state->error;
+    state->error = MPI_SUCCESS;
+fn_fail:
+    MPIDI_UCXVMM_unlock(lane);
+    return mpi_errno;
+}
+
+/* The epoch ends even after an error, or the other ranks would wait for ever. */
+#define SYNCHRONISE(name, target, parameters, arguments)              \
+    int MPIDI_UCXVMM_win_##name parameters {                          \
+        const int error = settle(window, target);                     \
+        const int stock_error = MPIDI_UCX_stock_win_##name arguments; \
+        return error ? error : stock_error;                           \
+    }
+
+SYNCHRONISE(fence, ALL_TARGETS, (int assertion, MPIR_Win* window), (assertion, window))
+SYNCHRONISE(complete, ALL_TARGETS, (MPIR_Win * window), (window))
+SYNCHRONISE(flush_all, ALL_TARGETS, (MPIR_Win * window), (window))
+SYNCHRONISE(flush_local_all, ALL_TARGETS, (MPIR_Win * window), (window))
+SYNCHRONISE(unlock_all, ALL_TARGETS, (MPIR_Win * window), (window))
+SYNCHRONISE(flush, rank, (int rank, MPIR_Win* window, MPIDI_av_entry_t* av), (rank, window, av))
+SYNCHRONISE(flush_local, rank, (int rank, MPIR_Win* window, MPIDI_av_entry_t* av),
+            (rank, window, av))
+SYNCHRONISE(unlock, rank, (int rank, MPIR_Win* window, MPIDI_av_entry_t* av), (rank, window, av))
+
+static MPIR_Win* opened(MPIR_Win* window) {
+    *state_of(window) = (MPIDI_UCXVMM_win_t){NULL, 0, MPI_SUCCESS};
+    return window;
+}
+
+/* The stock netmod registers a window unless it is told that it is on a GPU. A hole counts as
+ * that, since it may be mapped later. */
+int MPIDI_UCXVMM_win_create(MPIR_Win* window) {
+    ucxvmm_buffer buffer;
+    bool on_gpu = false;
+    const int hole = MPIDI_UCXVMM_inspect(window->base, window->size, MPI_BYTE, &buffer, &on_gpu);
+    MPIDI_UCXVMM_next_is_gpu = on_gpu || hole;
+    return MPIDI_UCX_mpi_win_create_hook(opened(window));
+}
+
+int MPIDI_UCXVMM_win_allocate(MPIR_Win* window) {
+    return MPIDI_UCX_mpi_win_allocate_hook(opened(window));
+}
+
+int MPIDI_UCXVMM_win_allocate_shared(MPIR_Win* window) {
+    return MPIDI_UCX_mpi_win_allocate_shared_hook(opened(window));
+}
+
+int MPIDI_UCXVMM_win_create_dynamic(MPIR_Win* window) {
+    return MPIDI_UCX_mpi_win_create_dynamic_hook(opened(window));
+}
+
+int MPIDI_UCXVMM_win_free(MPIR_Win* window) {
+    settle(window, ALL_TARGETS);
+    MPL_free(state_of(window)->pending_at);
+    return MPIDI_UCX_mpi_win_free_hook(window);
+}
+
+bool MPIDI_UCXVMM_find_window(uint64_t id, ucxvmm_window* found) {
+    const MPIR_Win* window = MPIDIU_map_lookup(MPIDI_global.win_map, id);
+    if (window == MPIDIU_MAP_NOT_FOUND) {
+        return false;
+    }
+    *found = (ucxvmm_window){(intptr_t)window->base, window->size, window->disp_unit,
+                             window->create_flavor != MPI_WIN_FLAVOR_DYNAMIC};
+    return true;
+}

@@ -1,0 +1,72 @@
+// Puts and gets. Each is a message whose other end the origin names, so it needs no matching. The
+// target's lane serves it, by the same routes as any message.
+#include "transport/lane.hpp"
+
+namespace ucxvmm::transport {
+
+void Lane::put(PeerId peer, memory::Buffer&& from, const Access& to, ucxvmm_operation* operation) {
+    if (from.layout.size() > to.layout.size()) {
+        throw Error(Code::truncated, "a put of ", from.layout.size(), " bytes names only ",
+                    to.layout.size(), " at the target");
+    }
+    start(peer, {services_.job.marker, true, &to}, std::move(from), operation);
+}
+
+void Lane::get(PeerId peer, const Access& from, const layout::Layout& to,
+               ucxvmm_operation* operation) {
+    if (from.layout.size() > to.size()) {
+        throw Error(Code::truncated, "a get of ", from.layout.size(), " bytes has room for only ",
+                    to.size());
+    }
+    // With the marker bit, no message's offer has this tag.
+    const std::uint64_t tag = ++last_number_ << 32U | services_.job.marker;
+    Receive receive{operation, Target(to)};
+    services_.channel.send(peer, Verb::get, tag, services_.chores, [&](Writer& out) {
+        write_access(from, services_.peers[peer].encoder, out);
+    });
+    pairing_.keep_receive(tag, std::move(receive));
+}
+
+layout::Layout Lane::locate(const Access& access) const {
+    ucxvmm_window window{};
+    Reader::require(services_.job.find_window(access.window, &window));
+    const layout::Layout within =
+        access.layout.shifted(layout::checked_product(access.displacement, window.unit));
+    if (const layout::Range span = within.span();
+        window.bounded && !layout::Range{0, window.size}.covers(span)) {
+        throw Error(Code::argument, "bytes ", span.begin, " to ", span.end,
+                    " are not within the target's window of ", window.size);
+    }
+    return within.shifted(window.base);
+}
+
+void Lane::on_put(Key key, Reader in) {
+    const Access access = read_access(in, services_.peers[key.first].decoder);
+    Incoming& transfer = admit(key, in);
+    layout::Layout layout;
+    transfer.fail(attempt([&] { layout = locate(access); }));
+    pair(key, {nullptr, Target(layout)});
+}
+
+void Lane::on_get(PeerId peer, std::uint64_t tag, Reader in) {
+    const Access access = read_access(in, services_.peers[peer].decoder);
+    Reader::require((tag & services_.job.marker) != 0);
+    const Status status = attempt([&] {
+        const layout::Layout layout = locate(access);
+        start(peer, {tag}, memory::survey(layout, {0, layout.size()}), nullptr);
+    });
+    if (!status.ok()) {
+        services_.channel.send(peer, Verb::refused, tag, services_.chores,
+                               [&](Writer& out) { out.put_status(status); });
+    }
+}
+
+void Lane::on_refused(std::uint64_t tag, Reader in) {
+    const Status status = in.get_status();
+    Reader::require((tag & services_.job.marker) != 0 && !status.ok());
+    const std::optional<Receive> receive = pairing_.take_receive(tag);
+    Reader::require(receive.has_value());
+    services_.complete(receive->operation, {status.code, "at the target: " + status.cause}, 0, 0);
+}
+
+}  // namespace ucxvmm::transport
