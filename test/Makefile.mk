@@ -41,6 +41,7 @@ test_find_gpu_LDADD = $(CUDA_LIBS)
 test_find_gpu_LDFLAGS = -no-install
 
 test_unit_tests_SOURCES = \
+    test/unit/collective_test.cpp \
     test/unit/contract_test.cpp \
     test/unit/copier_test.cpp \
     test/unit/decisions_test.cpp \
@@ -61,18 +62,24 @@ test_unit_tests_LDADD = test/libsupport.la src/libcore.la $(GTEST_LIBS) $(CUDA_L
 test_unit_tests_LDFLAGS = -no-install
 
 test_mpi_tests_SOURCES = \
+    test/mpi/arithmetic_test.cpp \
     test/mpi/collectives_test.cpp \
     test/mpi/datatypes_test.cpp \
     test/mpi/fixture.cpp \
     test/mpi/fixture.hpp \
+    test/mpi/group.cpp \
+    test/mpi/group.hpp \
     test/mpi/lifetime_test.cpp \
     test/mpi/main.cpp \
     test/mpi/matching_test.cpp \
     test/mpi/memory_test.cpp \
     test/mpi/modes_test.cpp \
+    test/mpi/other_calls_test.cpp \
     test/mpi/random_type.cpp \
     test/mpi/random_type.hpp \
-    test/mpi/routes_test.cpp
+    test/mpi/reductions_test.cpp \
+    test/mpi/routes_test.cpp \
+    test/mpi/windows_test.cpp
 test_mpi_tests_CPPFLAGS = $(MPI_CPPFLAGS)
 test_mpi_tests_LDADD = test/libsupport.la $(MPI_LIBS) -lucxvmm $(GTEST_LIBS) -ldl
 test_mpi_tests_LDFLAGS = $(MPI_LINKING)

@@ -1,0 +1,247 @@
+// The collectives that compute.
+#include <cmath>
+#include <numeric>
+
+#include "test/mpi/group.hpp"
+
+namespace kit {
+namespace {
+
+constexpr int kUntouched = -7;
+
+class Reductions : public Group {
+  protected:
+    // Not a multiple of anything, so that pieces are uneven.
+    [[nodiscard]] int count() const { return ranks() * bytes / 4 + 1; }
+
+    static std::vector<int> terms(int count) { return counting(1000 * rank(), count); }
+    // From `first` on, of the terms of the first `over` ranks.
+    static std::vector<int> sums(int first, int count, int over = ranks()) {
+        return counting(500 * over * (over - 1) + first * over, count, over);
+    }
+    static std::vector<int> blank(int count) { return counting(kUntouched, count, 0); }
+    static std::vector<int> overlaid(std::vector<int> all, const std::vector<int>& front) {
+        std::copy(front.begin(), front.end(), all.begin());
+        return all;
+    }
+
+    // Whether all ranks pass the same.
+    [[nodiscard]] bool same_everywhere(const std::vector<double>& values) const {
+        std::vector<double> first = values;
+        MPI_Bcast(first.data(), static_cast<int>(first.size()), MPI_DOUBLE, 0, comm);
+        return std::memcmp(first.data(), values.data(), 8 * values.size()) == 0;
+    }
+
+    const int root = ranks() / 2;
+};
+
+TEST_F(Reductions, Allreduce) {
+    in_every_way([&] {
+        const Numbers in(terms(count()), kind);
+        const Numbers out(blank(count() + 1), kind);
+        EXPECT_EQ(
+            COLLECTIVE(Allreduce, allreduce, in.data(), out.data(), count(), MPI_INT, MPI_SUM),
+            MPI_SUCCESS);
+        EXPECT_TRUE(stayed_on_the_device());
+        EXPECT_EQ(out.get(), overlaid(blank(count() + 1), sums(0, count())));
+        EXPECT_EQ(
+            COLLECTIVE(Allreduce, allreduce, MPI_IN_PLACE, in.data(), count(), MPI_INT, MPI_SUM),
+            MPI_SUCCESS);
+        EXPECT_TRUE(stayed_on_the_device());
+        EXPECT_EQ(in.get(), sums(0, count()));
+    });
+}
+
+TEST_F(Reductions, Reduce) {
+    in_every_way([&] {
+        const Numbers in(terms(count()), kind);
+        const Numbers out(blank(count()), kind);
+        const bool mine = rank() == root;
+        EXPECT_EQ(
+            COLLECTIVE(Reduce, reduce, in.data(), out.data(), count(), MPI_INT, MPI_SUM, root),
+            MPI_SUCCESS);
+        EXPECT_TRUE(stayed_on_the_device());
+        EXPECT_EQ(out.get(), mine ? sums(0, count()) : blank(count()));
+        EXPECT_EQ(COLLECTIVE(Reduce, reduce, mine ? MPI_IN_PLACE : in.data(),
+                             mine ? in.data() : nullptr, count(), MPI_INT, MPI_SUM, root),
+                  MPI_SUCCESS);
+        EXPECT_EQ(in.get(), mine ? sums(0, count()) : terms(count()));
+    });
+}
+
+TEST_F(Reductions, ReduceScatterWritesOnlyTheRanksShare) {
+    in_every_way([&] {
+        const int share = bytes / 4 + 1;
+        const int all = ranks() * share;
+        const Numbers in(terms(all), kind);
+        const Numbers out(blank(all), kind);
+        EXPECT_EQ(COLLECTIVE(Reduce_scatter_block, reduce_scatter_block, in.data(), out.data(),
+                             share, MPI_INT, MPI_SUM),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(stayed_on_the_device());
+        EXPECT_EQ(out.get(), overlaid(blank(all), sums(rank() * share, share)));
+    });
+}
+
+TEST_F(Reductions, ReduceScatterInPlaceInUnevenShares) {
+    in_every_way([&] {
+        const std::vector<int> shares = counting(0, ranks(), bytes / 2 + 1);
+        const int all = std::reduce(shares.begin(), shares.end());
+        const auto mine = shares.begin() + rank();
+        const Numbers data(terms(all), kind);
+        EXPECT_EQ(COLLECTIVE(Reduce_scatter, reduce_scatter, MPI_IN_PLACE, data.data(),
+                             shares.data(), MPI_INT, MPI_SUM),
+                  MPI_SUCCESS);
+        std::vector<int> results = data.get();
+        results.resize(static_cast<std::size_t>(*mine));
+        EXPECT_EQ(results, sums(std::reduce(shares.begin(), mine), *mine));
+    });
+}
+
+TEST_F(Reductions, Scans) {
+    in_every_way([&] {
+        const Numbers in(terms(count()), kind);
+        const Numbers out(blank(count()), kind);
+        EXPECT_EQ(COLLECTIVE(Exscan, exscan, in.data(), out.data(), count(), MPI_INT, MPI_SUM),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(rank() == 0 || out.get() == sums(0, count(), rank()));
+        EXPECT_EQ(COLLECTIVE(Scan, scan, MPI_IN_PLACE, in.data(), count(), MPI_INT, MPI_SUM),
+                  MPI_SUCCESS);
+        EXPECT_EQ(in.get(), sums(0, count(), rank() + 1));
+    });
+}
+
+// Each element is the second of three ints. Keeping the left operand does not commute.
+TEST_F(Reductions, AUsersOperationOnATypeWithGaps) {
+    MPI_Op keep_left = MPI_OP_NULL;
+    MPI_Op_create(
+        [](void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
+            for (int i = 0; i < *count; ++i) {
+                static_cast<int*>(inout)[3 * i + 1] = static_cast<int*>(in)[3 * i + 1];
+            }
+        },
+        0, &keep_left);
+    const int second = 1;
+    const Type middle = Type::make(MPI_Type_create_indexed_block, 1, 1, &second, MPI_INT);
+    in_every_way([&] {
+        const Type type =
+            Type::make(MPI_Type_create_resized, MPI_Datatype{middle}, 0, 12).times(count());
+        const Array in(kind, type, static_cast<std::uint64_t>(rank()) + 1);
+        const Array out(kind, type);
+        EXPECT_EQ(COLLECTIVE(Allreduce, allreduce, in.data(), out.data(), count(), type, keep_left),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(out.holds(message_of(type, 1)));
+    });
+    MPI_Op_free(&keep_left);
+}
+
+TEST_F(Reductions, RareTypes) {
+    in_every_way([&] {
+        const auto size = static_cast<std::size_t>(count());
+        const Numbers data(std::vector(size, 0.5L * rank()), kind);
+        EXPECT_EQ(COLLECTIVE(Allreduce, allreduce, MPI_IN_PLACE, data.data(), count(),
+                             MPI_LONG_DOUBLE, MPI_MAX),
+                  MPI_SUCCESS);
+        EXPECT_EQ(data.get(), std::vector(size, 0.5L * (ranks() - 1)));
+    });
+}
+
+// Sums that depend on the order of their terms, and pairs whose maximum or sum depends on which is
+// first.
+TEST_F(Reductions, EveryRankGetsTheSameBitsEveryTime) {
+    in_every_way([&] {
+        std::vector<double> values(static_cast<std::size_t>(count()));
+        for (std::size_t i = 0; i < values.size(); ++i) {
+            values[i] = std::ldexp(std::sin(static_cast<double>(i) + rank()), 5 * rank());
+        }
+        values[0] = rank() % 2 == 0 ? 0.0 : -0.0;
+        values[1] = std::copysign(NAN, values[0]);
+        values[2] = rank() == 0 ? NAN : 1;
+        const Numbers in(values, kind);
+        const Numbers out(values, kind);
+        for (const MPI_Op op : {MPI_SUM, MPI_MAX}) {
+            for (const int length : {1, count()}) {
+                EXPECT_EQ(
+                    COLLECTIVE(Allreduce, allreduce, in.data(), out.data(), length, MPI_DOUBLE, op),
+                    MPI_SUCCESS);
+                std::vector<double> first = out.get();
+                first.resize(static_cast<std::size_t>(length));
+                EXPECT_TRUE(same_everywhere(first));
+                EXPECT_EQ(
+                    COLLECTIVE(Allreduce, allreduce, in.data(), out.data(), length, MPI_DOUBLE, op),
+                    MPI_SUCCESS);
+                EXPECT_EQ(std::memcmp(first.data(), out.get().data(), 8 * first.size()), 0);
+            }
+        }
+    });
+}
+
+TEST_F(Reductions, APersistentAllreduceSeesEachNewInput) {
+    for (const int length : {3, kLarge}) {
+        Numbers in(blank(length));
+        const Numbers out(blank(length));
+        MPI_Request request = MPI_REQUEST_NULL;
+        MPI_Status status;
+        MPI_Allreduce_init(in.data(), out.data(), length, MPI_INT, MPI_MAX, comm, MPI_INFO_NULL,
+                           &request);
+        for (const int first : {100, 7, 50}) {
+            in.set(counting(first + rank(), length));
+            MPI_Start(&request);
+            MPI_Wait(&request, &status);
+            EXPECT_EQ(out.get(), counting(first + ranks() - 1, length));
+        }
+        MPI_Request_free(&request);
+    }
+}
+
+TEST_F(Reductions, ALongOneTakesOneKernelToCompute) {
+    const Numbers in(terms(count()));
+    const Numbers out(blank(count()));
+    const Traffic traffic;
+    MPI_Allreduce(in.data(), out.data(), count(), MPI_INT, MPI_SUM, comm);
+    EXPECT_EQ(traffic.on("local").launches, 1);
+    EXPECT_EQ(traffic.on("local").sent_bytes, 0);
+}
+
+TEST_F(Reductions, AShortOneTakesOneKernelEachWay) {
+    const Numbers data(terms(3));
+    const Traffic traffic;
+    MPI_Allreduce(MPI_IN_PLACE, data.data(), 3, MPI_INT, MPI_SUM, comm);
+    EXPECT_EQ(traffic.on("local").launches, 2);
+    EXPECT_EQ(traffic.sent(), "stock+local");
+}
+
+TEST_F(Reductions, WithoutDeviceMemoryForItsTemporaries) {
+    NEEDS_SIMULATED_DRIVER("to fail an allocation");
+    bytes = 9'000'000;  // beyond what earlier tests have left in the pool
+    const Numbers data(terms(count()));
+    const Failing failing("cuMemAlloc");
+    const Traffic traffic;
+    EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, data.data(), count(), MPI_INT, MPI_SUM, comm),
+              MPI_SUCCESS);
+    EXPECT_GT(traffic.on("pipeline").received_bytes, 0);
+    EXPECT_TRUE(data.get() == sums(0, count()));
+}
+
+TEST_F(Reductions, OfMoreThanFitsInOnePass) {
+    constexpr int kCount = 9'000'001;
+    const Numbers data(terms(kCount));
+    EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, data.data(), kCount, MPI_INT, MPI_SUM, comm),
+              MPI_SUCCESS);
+    EXPECT_TRUE(data.get() == sums(0, kCount));
+}
+
+TEST_F(Reductions, AnUnmappedBufferFailsOnEveryRank) {
+    const Reservation hole(kGranule);
+    in_every_way([&] {
+        const Numbers in(terms(count()), kind);
+        const Numbers out(blank(count()), kind);
+        const void* source = rank() == root ? hole.data() : static_cast<void*>(in.data());
+        const int error =
+            COLLECTIVE(Allreduce, allreduce, source, out.data(), count(), MPI_INT, MPI_SUM);
+        EXPECT_EQ(class_of(error), rank() == root ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
+    });
+}
+
+}  // namespace
+}  // namespace kit

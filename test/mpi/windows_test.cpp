@@ -1,0 +1,311 @@
+// One-sided calls. Each rank reaches into the window of the next.
+#include "test/mpi/group.hpp"
+
+namespace kit {
+namespace {
+
+enum class Epoch { fence, pscw, lock, lock_all };
+
+// Over some memory, in bytes unless a unit is given. Errors are returned.
+class Window {
+  public:
+    Window(void* base, std::size_t size, int unit = 1) {
+        MPI_Win_create(base, static_cast<MPI_Aint>(size), unit, MPI_INFO_NULL, MPI_COMM_WORLD,
+                       &handle_);
+        MPI_Win_set_errhandler(handle_, MPI_ERRORS_RETURN);
+    }
+    explicit Window(const Array& array)
+        : Window(array.data(), static_cast<std::size_t>(array.type.span().second)) {}
+    Window() { MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &handle_); }
+    Window(const Window&) = delete;
+    Window& operator=(const Window&) = delete;
+    ~Window() { MPI_Win_free(&handle_); }
+
+    operator MPI_Win() const { return handle_; }  // NOLINT(google-explicit-constructor)
+
+  private:
+    MPI_Win handle_ = MPI_WIN_NULL;
+};
+
+class Windows : public Group {
+  protected:
+    // Returns the error of the call that ends the access. Afterwards all ranks have finished.
+    int during(Epoch epoch, MPI_Win window, const std::function<int()>& access) const {
+        MPI_Barrier(comm);
+        open(epoch, window);
+        EXPECT_EQ(access(), MPI_SUCCESS);
+        const int error = close(epoch, window);
+        MPI_Barrier(comm);
+        return error;
+    }
+
+    int put(const Array& from, const Type& there, MPI_Win window, MPI_Aint at = 0) const {
+        return MPI_Put(from.data(), from.type.count, from.type, next, at, there.count, there,
+                       window);
+    }
+    int get(const Array& to, const Type& there, MPI_Win window, MPI_Aint at = 0) const {
+        return MPI_Get(to.data(), to.type.count, to.type, next, at, there.count, there, window);
+    }
+
+    // A put and a get, with every byte around them checked. Returns the routes that sent.
+    std::string there_and_back(Epoch epoch, Kind origin, Kind target) {
+        SCOPED_TRACE(testing::Message() << bytes << " bytes between " << origin << " and " << target
+                                        << " in epoch " << static_cast<int>(epoch));
+        const Array from(origin, Type::strided(bytes, 8), seed(rank()));
+        const Array back(origin, Type::strided(bytes, 40));
+        const Array exposed(target, Type::strided(bytes, 20));
+        const Window window(exposed);
+        const Traffic traffic;
+        EXPECT_EQ(during(epoch, window, [&] { return put(from, exposed.type, window); }),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(exposed.holds(message_of(from.type, seed(previous))));
+        EXPECT_EQ(during(epoch, window, [&] { return get(back, exposed.type, window); }),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(back.holds(from.packed()));
+        return traffic.sent();
+    }
+
+    static std::uint64_t seed(int rank) { return static_cast<std::uint64_t>(rank) + 1; }
+
+    const int next = (rank() + 1) % ranks();
+    const int previous = (rank() + ranks() - 1) % ranks();
+
+  private:
+    void open(Epoch epoch, MPI_Win window) const {
+        if (epoch == Epoch::fence) {
+            MPI_Win_fence(0, window);
+        } else if (epoch == Epoch::lock) {
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, window);
+        } else if (epoch == Epoch::lock_all) {
+            MPI_Win_lock_all(0, window);
+        } else {
+            for (const auto& [peer, call] :
+                 {std::pair{previous, &MPI_Win_post}, {next, &MPI_Win_start}}) {
+                MPI_Group all = MPI_GROUP_NULL;
+                MPI_Group one = MPI_GROUP_NULL;
+                MPI_Comm_group(comm, &all);
+                MPI_Group_incl(all, 1, &peer, &one);
+                call(one, 0, window);
+                MPI_Group_free(&one);
+                MPI_Group_free(&all);
+            }
+        }
+    }
+
+    [[nodiscard]] int close(Epoch epoch, MPI_Win window) const {
+        if (epoch == Epoch::pscw) {
+            const int error = MPI_Win_complete(window);
+            MPI_Win_wait(window);
+            return error;
+        }
+        if (epoch == Epoch::fence) {
+            return MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+        }
+        return epoch == Epoch::lock ? MPI_Win_unlock(next, window) : MPI_Win_unlock_all(window);
+    }
+};
+
+constexpr std::array kEpochs = {Epoch::fence, Epoch::pscw, Epoch::lock, Epoch::lock_all};
+
+// The barriers are the stock messages.
+TEST_F(Windows, PutAndGetTakeTheRoutesOfMessagesInEveryEpoch) {
+    for (const Epoch epoch : kEpochs) {
+        bytes = kSmall;
+        EXPECT_EQ(there_and_back(epoch, Kind::device, Kind::device), "stock+eager");
+        bytes = 2'000'000;
+        EXPECT_EQ(there_and_back(epoch, Kind::device, Kind::device), "stock+" + best_route());
+    }
+    EXPECT_EQ(there_and_back(Epoch::fence, Kind::pool, Kind::pool), "stock+" + staged_route());
+}
+
+TEST_F(Windows, BetweenAnyKindsOfMemory) {
+    for (int origin = 0; origin < 7; ++origin) {
+        for (int target = 0; target < 7; ++target) {
+            bytes = (origin + target) % 3 == 0 ? kSmall : 600'000;
+            there_and_back(kEpochs.at(static_cast<std::size_t>(origin + 2 * target) % 4),
+                           kind_for(origin), kind_for(target + rank()));
+        }
+    }
+}
+
+TEST_F(Windows, F2_APutOfTwoHandlesInOneReservation) {
+    constexpr std::size_t kSize = 2 * kGranule;
+    Reservation from(kSize);
+    Reservation to(kSize);
+    for (Reservation* one : {&from, &to}) {
+        one->map(0, kGranule, Kind::vmm);
+        one->map(kGranule, kGranule, Kind::vmm);
+    }
+    copy(from.data(), pattern(kSize, seed(rank())).data(), kSize);
+    const Window window(to.data(), kSize);
+    const Traffic traffic;
+    EXPECT_EQ(during(Epoch::fence, window,
+                     [&] {
+                         return MPI_Put(from.data(), kSize, MPI_BYTE, next, 0, kSize, MPI_BYTE,
+                                        window);
+                     }),
+              MPI_SUCCESS);
+    Bytes arrived(kSize);
+    copy(arrived.data(), to.data(), kSize);
+    EXPECT_TRUE(same_bytes(arrived, pattern(kSize, seed(previous))));
+    const bool registered = std::getenv("UCXVMM_GPUDIRECT") != nullptr;
+    EXPECT_EQ(traffic.on(registered ? "zero-copy" : best_route()).sent_bytes, kSize);
+}
+
+TEST_F(Windows, AGetIsVisibleAfterALocalFlushOrItsRequest) {
+    for (const int size : {kSmall, kLarge}) {
+        const Array exposed(Kind::device, Type::strided(size), seed(rank()));
+        const Bytes expected = message_of(exposed.type, seed(next));
+        Array to(Kind::device, Type::strided(size, 20));
+        const Window window(exposed);
+        during(Epoch::lock_all, window, [&] {
+            get(to, exposed.type, window);
+            MPI_Win_flush_local(next, window);
+            EXPECT_TRUE(to.holds(expected));
+            to.refill(0);
+            MPI_Request request = MPI_REQUEST_NULL;
+            MPI_Status status;
+            MPI_Rget(to.data(), 1, to.type, next, 0, 1, exposed.type, window, &request);
+            MPI_Wait(&request, &status);
+            EXPECT_TRUE(to.holds(expected));
+            MPI_Barrier(comm);
+            to.refill(50);
+            MPI_Rput(to.data(), 1, to.type, next, 0, 1, exposed.type, window, &request);
+            return MPI_Wait(&request, &status);
+        });
+        EXPECT_TRUE(exposed.holds(message_of(to.type, 50)));
+    }
+}
+
+TEST_F(Windows, DynamicWindowsAndOriginsAtTheBottom) {
+    for (const Kind origin : {Kind::device, Kind::host}) {
+        const Numbers cells(counting(0, kLarge));
+        const Numbers terms(counting(rank(), kLarge), origin);
+        const Window window;
+        MPI_Win_attach(window, cells.data(), MPI_Aint{4} * kLarge);
+        std::vector<MPI_Aint> bases(static_cast<std::size_t>(ranks()));
+        const auto base = reinterpret_cast<MPI_Aint>(cells.data());
+        MPI_Allgather(&base, 1, MPI_AINT, bases.data(), 1, MPI_AINT, comm);
+        const auto absolute = [](MPI_Aint at) {
+            return Type::make(MPI_Type_create_hindexed_block, 1, kLarge, &at, MPI_INT);
+        };
+        const Type here = absolute(reinterpret_cast<MPI_Aint>(terms.data()));
+        const Type there = absolute(bases.at(static_cast<std::size_t>(next)));
+        during(Epoch::lock, window, [&] {
+            MPI_Put(MPI_BOTTOM, 1, here, next, 0, 1, there, window);
+            MPI_Win_flush(next, window);
+            MPI_Accumulate(MPI_BOTTOM, 1, here, next, 0, 1, there, MPI_SUM, window);
+            MPI_Win_flush(next, window);
+            return MPI_Get(MPI_BOTTOM, 1, here, next, 0, 1, there, window);
+        });
+        EXPECT_EQ(cells.get(), counting(2 * previous, kLarge, 2));
+        EXPECT_EQ(terms.get(), counting(2 * rank(), kLarge, 2));
+        MPI_Win_detach(window, cells.data());
+    }
+}
+
+// Every rank adds to every second cell of every rank, its own included.
+TEST_F(Windows, StridedAccumulate) {
+    constexpr int kCount = 150'000;  // more than one chunk of staging
+    const Type every_second = Type::make(MPI_Type_vector, kCount, 1, 2, MPI_INT);
+    for (const Epoch epoch : {Epoch::fence, Epoch::lock_all}) {
+        const Numbers cells(counting(0, 2 * kCount),
+                            epoch == Epoch::fence ? Kind::device : kind_for(rank()));
+        const Numbers terms(counting(1, 2 * kCount, 0), kind_for(rank() + 6));
+        const Window window(cells.data(), std::size_t{8} * kCount, 4);
+        during(epoch, window, [&] {
+            for (int target = 0; target < ranks(); ++target) {
+                MPI_Accumulate(terms.data(), 1, every_second, target, 1, 1, every_second, MPI_SUM,
+                               window);
+            }
+            return MPI_SUCCESS;
+        });
+        std::vector<int> expected = counting(0, 2 * kCount);
+        for (std::size_t i = 1; i < expected.size(); i += 2) {
+            expected[i] += ranks();
+        }
+        EXPECT_TRUE(cells.get() == expected);
+    }
+}
+
+TEST_F(Windows, GetAccumulateWithEachWayOfComputing) {
+    const Type exposed = Type::make(MPI_Type_vector, 2, 1, 2, MPI_2INT);
+    const Type ints = Type::make(MPI_Type_vector, 2, 2, 4, MPI_INT);
+    const std::vector before = {5, 1, -1, -1, 2, 1};
+    const Numbers terms(std::vector{3, 9, 4, 9});
+    for (const auto& [op, after] :
+         {std::pair<MPI_Op, std::vector<int>>{MPI_PROD, {15, 9, -1, -1, 8, 9}},
+          {MPI_REPLACE, {3, 9, -1, -1, 4, 9}},
+          {MPI_NO_OP, before},
+          {MPI_MAXLOC, {5, 1, -1, -1, 4, 9}}}) {
+        const Numbers cells(before);
+        const Numbers old(counting(0, 4));
+        const Window window(cells.data(), 24);
+        const Type packed = op == MPI_MAXLOC ? Type(MPI_2INT, 2) : Type(MPI_INT, 4);
+        during(Epoch::pscw, window, [&, how = op] {
+            return MPI_Get_accumulate(terms.data(), packed.count, packed, old.data(), packed.count,
+                                      packed, next, 0, 1, how == MPI_MAXLOC ? exposed : ints, how,
+                                      window);
+        });
+        EXPECT_EQ(old.get(), (std::vector{5, 1, 2, 1}));
+        EXPECT_EQ(cells.get(), after);
+    }
+}
+
+TEST_F(Windows, CompareAndSwapAndFetchAreAtomic) {
+    const Numbers cells(std::vector{-1, 0});
+    const Window window(cells.data(), 8, 4);
+    const Numbers operands(std::vector{rank(), -1, 1});
+    const Numbers old(std::vector{7, 7});
+    during(Epoch::lock_all, window, [&] {
+        MPI_Compare_and_swap(operands.data(), operands.data() + 1, old.data(), MPI_INT, 0, 0,
+                             window);
+        return MPI_Fetch_and_op(operands.data() + 2, old.data() + 1, MPI_INT, 0, 1, MPI_SUM,
+                                window);
+    });
+    std::vector<int> final = cells.get();
+    MPI_Bcast(final.data(), 2, MPI_INT, 0, comm);
+    EXPECT_EQ(old.get()[0], rank() == final[0] ? -1 : final[0]);
+    EXPECT_EQ(final[1], ranks());
+    std::vector<int> tickets = counting(0, ranks());
+    MPI_Allgather(old.data() + 1, 1, MPI_INT, tickets.data(), 1, MPI_INT, comm);
+    std::sort(tickets.begin(), tickets.end());
+    EXPECT_EQ(tickets, counting(0, ranks()));
+}
+
+TEST_F(Windows, AnAccessOutsideTheWindowFailsAndWritesNothing) {
+    for (const int size : {kSmall, kLarge}) {
+        const Array exposed(Kind::device, {MPI_BYTE, size});
+        const Array origin(Kind::device, exposed.type, 1);
+        const Window window(exposed);
+        for (const Epoch epoch : kEpochs) {
+            const int error =
+                during(epoch, window, [&] { return put(origin, exposed.type, window, 1); });
+            EXPECT_EQ(class_of(error), MPI_ERR_RMA_RANGE);
+            EXPECT_NE(text_of(error).find("not within the target's window"), std::string::npos);
+            EXPECT_EQ(class_of(during(epoch, window,
+                                      [&] { return get(origin, exposed.type, window, 1); })),
+                      MPI_ERR_RMA_RANGE);
+        }
+        EXPECT_TRUE(exposed.untouched());
+        EXPECT_TRUE(origin.untouched());
+        EXPECT_EQ(during(Epoch::fence, window, [&] { return put(origin, exposed.type, window); }),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(exposed.holds(origin.packed()));
+    }
+}
+
+TEST_F(Windows, APutNeedsAnEpochAndRoom) {
+    const Array exposed(Kind::device, Type::strided(kSmall));
+    const Array origin(Kind::device, Type::strided(2 * kSmall));
+    const Window window(exposed);
+    EXPECT_EQ(class_of(put(exposed, exposed.type, window)), MPI_ERR_RMA_SYNC);
+    during(Epoch::fence, window, [&] {
+        EXPECT_EQ(class_of(put(origin, exposed.type, window)), MPI_ERR_TRUNCATE);
+        return MPI_SUCCESS;
+    });
+    EXPECT_TRUE(exposed.untouched());
+}
+
+}  // namespace
+}  // namespace kit
