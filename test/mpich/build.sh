@@ -74,11 +74,13 @@ install_stock() {
     rm -rf "$work/stock-objects"
 }
 
-# Takes the options from our own MPICH, so that only the device differs.
+# Takes the options from our own MPICH, so that only the device differs. ch4:ucxvmm implies the last
+# four; with CUDA, which configure may find by itself, stock would not start without a driver.
 build_stock() {
     local -a options
     mapfile -t options < <("$prefix/bin/mpichversion" --configure | cut -f 2 | xargs -n 1 |
         grep -vE '^--(prefix|with-device)=')
+    options+=(--without-cuda --without-hip --without-ze --disable-static)
     step_once "Building stock ch4:ucx (about 6 minutes on two cores)" stock "$release ${options[*]}" \
         "$work/stock/bin/mpiexec" install_stock "${options[@]}"
 }
