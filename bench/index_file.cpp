@@ -1,6 +1,7 @@
 #include "bench/index_file.hpp"
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <iterator>
 #include <limits>
@@ -27,10 +28,21 @@ std::vector<std::string> lines_of(const std::string& path) {
     return split(text, text.find('\n') == std::string::npos ? '\r' : '\n');
 }
 
+// A spreadsheet's error in place of a number must not pass for a comment.
+std::size_t comment_in(std::string_view line) {
+    const std::size_t mark = line.find('#');
+    const auto is_there = [&](std::string_view error) {
+        return mark != std::string_view::npos && line.substr(mark).starts_with(error);
+    };
+    constexpr std::array kErrors{"#DIV/0!", "#N/A",  "#NAME?", "#NULL!",
+                                 "#NUM!",   "#REF!", "#VALUE!"};
+    return std::ranges::any_of(kErrors, is_there) ? std::string_view::npos : mark;
+}
+
 std::vector<std::string> words_of(std::string line) {
     std::ranges::replace_if(
         line, [](char letter) { return letter == ',' || letter == ';' || letter == '"'; }, ' ');
-    std::istringstream words(line.substr(0, line.find('#')));
+    std::istringstream words(line.substr(0, comment_in(line)));
     return {std::istream_iterator<std::string>(words), {}};
 }
 

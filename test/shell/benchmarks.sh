@@ -84,6 +84,7 @@ a_bad_index_line_is_named() {
     with_index 2 "'x' is not a length in bytes, at .*index:3" '0,1\n\n4,x\n' &&
         with_index 2 "index:1: '1,024, 8' is not" '1,024, 8\r\n' &&
         with_index 2 'index:2: the block overlaps that of line 1' '4,4\n0,5\n' &&
+        with_index 2 "'#REF!' is not a displacement" '0,1\n#REF!,4\n' &&
         with_index 2 'has no blocks' '# nothing\n'
 }
 
