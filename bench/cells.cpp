@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <map>
 #include <sstream>
+#include <tuple>
 #include <utility>
 
 #include "bench/exchange.hpp"
@@ -95,7 +96,7 @@ Cell parse_cell(const std::string& text) {
 std::string last_words;
 
 void give_up(int /*signal*/) {
-    (void)!write(STDOUT_FILENO, last_words.c_str(), last_words.size());
+    std::ignore = write(STDOUT_FILENO, last_words.c_str(), last_words.size());
     _exit(3);
 }
 

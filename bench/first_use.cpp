@@ -25,7 +25,7 @@ class FirstUse : public Work {
         if (starts_.empty()) {
             MPI_Type_vector(blocks_, 1, 2, MPI_INT, &type_);
         } else {
-            std::ranges::rotate(starts_, starts_.begin() + 1);
+            std::rotate(starts_.begin(), starts_.begin() + 1, starts_.end());
             MPI_Type_indexed(blocks_, lengths_.data(), starts_.data(), MPI_INT, &type_);
         }
         MPI_Barrier(MPI_COMM_WORLD);

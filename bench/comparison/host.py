@@ -19,6 +19,8 @@ WITH_CUDA = LATENCY[0]._replace(memory="host_with_cuda")
 
 def sample(runner: Runner, mpi: Mpi, cell: Cell) -> Result:
     iterations = runner.options.iterations * (100 if cell.operation == "latency" else 4)
+    if cell.subject != "0":  # each message may have to pass all of the posted receives
+        iterations = max(iterations // 10, 1)
     words = ["osu", cell.operation, "--csv", "-c", "-m8:8", f"--posted={cell.subject}"]
     words += [f"-i{iterations}", f"-x{iterations // 10}"]
     words += ["--init-cuda"] * (cell == WITH_CUDA) + ["--check-only"] * runner.options.check_only

@@ -36,7 +36,7 @@ def draw(report: Report, path: Path) -> None:
         axes.plot(times, names, marker, color=colour, label=label)
     axes.set(xscale="log", xlabel="µs, one way", ylim=(len(rows) - 0.5, -0.5))
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.grid(color="0.9")
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
