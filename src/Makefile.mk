@@ -3,6 +3,8 @@ noinst_LTLIBRARIES = src/libcore.la
 src_libcore_la_SOURCES = \
     src/api/boundary.cpp \
     src/api/boundary.hpp \
+    src/api/buffers.cpp \
+    src/api/buffers.hpp \
     src/api/collectives.cpp \
     src/api/netmod.cpp \
     src/api/runtime.cpp \
@@ -20,6 +22,8 @@ src_libcore_la_SOURCES = \
     src/base/settings.hpp \
     src/base/stats.cpp \
     src/base/stats.hpp \
+    src/base/trace.cpp \
+    src/base/trace.hpp \
     src/collective/plan.cpp \
     src/collective/plan.hpp \
     src/copy/arithmetic.hpp \
@@ -43,6 +47,7 @@ src_libcore_la_SOURCES = \
     src/copy/staging.cpp \
     src/copy/staging.hpp \
     src/copy/ticket.hpp \
+    src/copy/words.hpp \
     src/cuda/context.cpp \
     src/cuda/context.hpp \
     src/cuda/driver.cpp \
@@ -84,6 +89,7 @@ src_libcore_la_SOURCES = \
     src/registration/ucx_options.hpp \
     src/transport/channel.cpp \
     src/transport/channel.hpp \
+    src/transport/credit.hpp \
     src/transport/feed.cpp \
     src/transport/feed.hpp \
     src/transport/incoming.cpp \
@@ -111,7 +117,7 @@ src_libcore_la_LIBADD = $(UCX_LIBS) $(VERBS_LIBS) -ldl -lpthread
 src/copy/kernels_fatbin.c: FATBIN_SYMBOL = embedded_copy_kernels
 src/copy/kernels_fatbin.c: NVCCFLAGS += --fmad=false
 src/copy/kernels_fatbin.c: src/copy/arithmetic.hpp src/copy/fold_body.hpp src/copy/job.hpp \
-    src/copy/kernel_body.hpp
+    src/copy/kernel_body.hpp src/copy/words.hpp
 
 lib_LTLIBRARIES = src/libucxvmm.la
 src_libucxvmm_la_SOURCES =

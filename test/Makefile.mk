@@ -32,6 +32,10 @@ nodist_test_libsupport_la_SOURCES = test/support/wait_for_flag_fatbin.c
 test_libsupport_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
 test/support/wait_for_flag_fatbin.c: FATBIN_SYMBOL = embedded_wait_for_flag
 
+EXTRA_LTLIBRARIES += test/profiler.la
+test_profiler_la_SOURCES = test/profiler.cpp
+test_profiler_la_LDFLAGS = $(PRELOAD_LINKING)
+
 ## Tests are built without optimisation, which would take minutes more.
 test/unit/%.o test/mpi/%.o: CXXFLAGS += -O0 -g1
 
@@ -70,6 +74,7 @@ test_mpi_tests_SOURCES = \
     test/mpi/group.cpp \
     test/mpi/group.hpp \
     test/mpi/lifetime_test.cpp \
+    test/mpi/loans_test.cpp \
     test/mpi/main.cpp \
     test/mpi/matching_test.cpp \
     test/mpi/memory_test.cpp \
@@ -96,7 +101,7 @@ test_static_runtime_LDFLAGS = $(MPI_LINKING)
 
 .PHONY: programs check-rdma
 if HAVE_TEST_LIBRARIES
-programs: test/sim/libcuda.la $(EXTRA_PROGRAMS)
+programs: $(EXTRA_LTLIBRARIES) $(EXTRA_PROGRAMS)
 else
 programs:
 	@echo "The tests need GoogleTest and RapidCheck. Install the packages libgtest-dev and" \

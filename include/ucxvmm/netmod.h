@@ -79,6 +79,8 @@ bool ucxvmm_gpu_in_use(void);
 /* Whether any of `bytes` packed bytes from `position` on lies in GPU memory. */
 ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, int64_t bytes,
                                bool* answer);
+/* Whether the CPU may touch all of it after all, as it may managed memory. */
+ucxvmm_code ucxvmm_cpu_reaches(const ucxvmm_buffer* buffer, bool* answer);
 /* Copies part of one packed stream into another, between any kinds of memory, and waits. */
 ucxvmm_code ucxvmm_copy(const ucxvmm_buffer* from, int64_t from_position, const ucxvmm_buffer* to,
                         int64_t to_position, int64_t bytes);

@@ -2,8 +2,8 @@
 #include <memory>
 
 #include "api/boundary.hpp"
+#include "api/buffers.hpp"
 #include "api/runtime.hpp"
-#include "api/types.hpp"
 #include "base/log.hpp"
 #include "collective/plan.hpp"
 #include "layout/host_copy.hpp"
@@ -33,11 +33,10 @@ ucxvmm_code ucxvmm_fold(ucxvmm_arithmetic how, const ucxvmm_buffer* to,
     static_assert(static_cast<int>(copy::Operator::bit_xor) == UCXVMM_BIT_XOR &&
                   static_cast<int>(copy::Number::complex) == UCXVMM_COMPLEX);
     return guarded([&] {
-        const int64_t bytes = to->count * to->element.size;
         *done = Runtime::get().copier().fold(
             {static_cast<copy::Operator>(how.op), static_cast<copy::Number>(how.number),
              static_cast<std::uint8_t>(how.size)},
-            ucxvmm::api::surveyed(*to, 0, bytes),
+            ucxvmm::api::surveyed(*to),
             {ucxvmm::layout::address_of(operands->first),
              ucxvmm::layout::address_of(operands->others), operands->spacing,
              static_cast<std::uint32_t>(operands->parts)});
@@ -49,8 +48,7 @@ ucxvmm_code ucxvmm_scratch_take(const ucxvmm_buffer* near, int64_t bytes, ucxvmm
         copy::Lease lease;
         if (near != nullptr) {
             const ucxvmm::Status status = ucxvmm::attempt([&] {
-                lease = Runtime::get().copier().scratch(
-                    bytes, ucxvmm::api::surveyed(*near, 0, near->count * near->element.size));
+                lease = Runtime::get().copier().scratch(bytes, ucxvmm::api::surveyed(*near));
             });
             if (!status.ok()) {
                 ucxvmm::explain_once("keeping a temporary in host memory: " + status.cause);

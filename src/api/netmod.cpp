@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "api/boundary.hpp"
+#include "api/buffers.hpp"
 #include "api/runtime.hpp"
 #include "api/types.hpp"
 #include "cuda/driver.hpp"
@@ -15,15 +16,35 @@ using ucxvmm::api::guarded;
 using ucxvmm::api::Runtime;
 using ucxvmm::api::surveyed;
 using ucxvmm::transport::Lane;
+using ucxvmm::transport::Target;
 
 namespace {
+
+Target target_of(const ucxvmm_buffer& buffer) {
+    ucxvmm::memory::Buffer found;
+    return ucxvmm::attempt([&] { found = surveyed(buffer); }).ok()
+               ? Target(std::move(found))
+               : Target(ucxvmm::api::layout_of(buffer));
+}
 
 Lane::Destination destination_of(const ucxvmm_buffer& buffer) {
     const auto bytes = ucxvmm::api::adjacent_bytes(buffer);
     if (bytes && (!Runtime::get().job().gpu_enabled || ucxvmm::memory::is_plain_host(*bytes))) {
         return {*bytes, {}};
     }
-    return {{}, ucxvmm::api::layout_of(buffer)};
+    return {{}, target_of(buffer)};
+}
+
+// Of adjacent bytes only the part matters, and as a buffer of its own it can be remembered.
+ucxvmm::memory::Buffer surveyed_part(const ucxvmm_buffer& buffer, int64_t& position,
+                                     int64_t bytes) {
+    const auto all = ucxvmm::api::adjacent_bytes(buffer);
+    if (all && position >= 0 && position + bytes <= all->size()) {
+        return surveyed({ucxvmm::layout::pointer_to(all->begin + std::exchange(position, 0)),
+                         bytes,
+                         {.size = 1, .extent = 1}});
+    }
+    return surveyed(buffer, {position, position + bytes});
 }
 
 ucxvmm::transport::Access access_of(const ucxvmm_access& access) {
@@ -48,22 +69,27 @@ bool ucxvmm_gpu_in_use() {
 ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, int64_t bytes,
                                bool* answer) {
     return guarded([&] {
-        if (const auto all = ucxvmm::api::adjacent_bytes(*buffer);
-            all &&
-            ucxvmm::memory::is_plain_host({all->begin + position, all->begin + position + bytes})) {
-            *answer = false;
-        } else {
-            *answer = ucxvmm::memory::touches_gpu(ucxvmm::api::layout_of(*buffer),
-                                                  {position, position + bytes});
-        }
+        *answer = ucxvmm::api::touches_gpu(*buffer, {position, position + bytes});
+    });
+}
+
+ucxvmm_code ucxvmm_cpu_reaches(const ucxvmm_buffer* buffer, bool* answer) {
+    namespace memory = ucxvmm::memory;
+    return guarded([&] {
+        *answer = std::ranges::all_of(surveyed(*buffer).segments, [](const memory::Segment& one) {
+            return one.mapping.kind == memory::Kind::managed ||
+                   (one.mapping.kind == memory::Kind::vmm_host &&
+                    memory::cpu_can_read(one.mapping.addresses.begin));
+        });
     });
 }
 
 ucxvmm_code ucxvmm_copy(const ucxvmm_buffer* from, int64_t from_position, const ucxvmm_buffer* to,
                         int64_t to_position, int64_t bytes) {
     return guarded([&] {
-        Runtime::get().copier().copy(surveyed(*from, from_position, bytes), from_position,
-                                     surveyed(*to, to_position, bytes), to_position, bytes);
+        const auto source = surveyed_part(*from, from_position, bytes);
+        const auto target = surveyed_part(*to, to_position, bytes);
+        Runtime::get().copier().copy(source, from_position, target, to_position, bytes);
         count_sent(ucxvmm::Route::local, bytes);
     });
 }
@@ -96,8 +122,7 @@ ucxvmm_code ucxvmm_send(int lane, ucxvmm_peer peer, uint64_t tag, bool synchrono
                         const ucxvmm_buffer* buffer, ucxvmm_operation* operation) {
     return guarded([&] {
         Runtime::get().lane(lane).send(ucxvmm::transport::id_of(peer), tag, synchronous,
-                                       surveyed(*buffer, 0, buffer->count * buffer->element.size),
-                                       operation);
+                                       surveyed(*buffer), operation);
     });
 }
 
@@ -129,8 +154,7 @@ void ucxvmm_cancel(ucxvmm_operation* operation) {
 ucxvmm_code ucxvmm_put(int lane, ucxvmm_peer peer, const ucxvmm_buffer* from,
                        const ucxvmm_access* to, ucxvmm_operation* operation) {
     return guarded([&] {
-        Runtime::get().lane(lane).put(ucxvmm::transport::id_of(peer),
-                                      surveyed(*from, 0, from->count * from->element.size),
+        Runtime::get().lane(lane).put(ucxvmm::transport::id_of(peer), surveyed(*from),
                                       access_of(*to), operation);
     });
 }
@@ -139,7 +163,7 @@ ucxvmm_code ucxvmm_get(int lane, ucxvmm_peer peer, const ucxvmm_buffer* to,
                        const ucxvmm_access* from, ucxvmm_operation* operation) {
     return guarded([&] {
         Runtime::get().lane(lane).get(ucxvmm::transport::id_of(peer), access_of(*from),
-                                      ucxvmm::api::layout_of(*to), operation);
+                                      target_of(*to), operation);
     });
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/boundary.hpp"
+#include "api/buffers.hpp"
 #include "layout/canonical.hpp"
 #include "layout/constructors.hpp"
 #include "layout/host_copy.hpp"
@@ -147,16 +148,8 @@ std::optional<layout::Range> adjacent_bytes(const ucxvmm_buffer& buffer) {
     return layout::Range{first, first + buffer.count * element.size};
 }
 
-memory::Buffer surveyed(const ucxvmm_buffer& buffer, std::int64_t position, std::int64_t bytes) {
-    const Layout layout = layout_of(buffer);
-    if (position < 0 || bytes < 0 || position + bytes > layout.size()) {
-        throw Error(Code::argument, "bytes ", position, " to ", position + bytes,
-                    " are not within a buffer of ", layout.size());
-    }
-    return memory::survey(layout, {position, position + bytes});
-}
-
 void forget_all_types() {
+    forget_all_buffers();
     const std::lock_guard lock(table().mutex);
     table().layouts.clear();
 }
@@ -188,5 +181,7 @@ ucxvmm_code ucxvmm_type_define(int key, ucxvmm_constructor constructor, const in
 
 void ucxvmm_type_forget(int key) {
     const std::lock_guard lock(table().mutex);
-    table().layouts.erase(key);
+    if (table().layouts.erase(key) != 0) {
+        ucxvmm::api::forget_buffers_of(key);
+    }
 }

@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "layout/layout.hpp"
-#include "memory/survey.hpp"
 #include "ucxvmm/netmod.h"
 
 namespace ucxvmm::api {
@@ -13,9 +12,6 @@ layout::Layout layout_of(const ucxvmm_buffer& buffer);
 
 // The addresses of a buffer without gaps, found without building a layout.
 std::optional<layout::Range> adjacent_bytes(const ucxvmm_buffer& buffer);
-
-// With the memory under part of its packed stream.
-memory::Buffer surveyed(const ucxvmm_buffer& buffer, std::int64_t position, std::int64_t bytes);
 
 void forget_all_types();
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "base/error.hpp"
@@ -83,6 +84,11 @@ class Reader {
         require(code <= Code::internal);
         const auto cause = get_all<char>();
         return {code, {cause.begin(), cause.end()}};
+    }
+
+    Reader take(std::uint64_t size) {
+        require(size <= in_.size());
+        return Reader(std::exchange(in_, in_.subspan(size)).first(size));
     }
 
     [[nodiscard]] std::span<const std::byte> rest() const { return in_; }

@@ -15,6 +15,10 @@ enum class Route : std::uint8_t { stock, eager, direct, relay, zero_copy, pipeli
 inline constexpr std::array<std::string_view, 7> kRouteNames = {
     "stock", "eager", "direct", "relay", "zero-copy", "pipeline", "local"};
 
+inline std::string_view name_of(Route route) {
+    return kRouteNames.at(static_cast<std::size_t>(route));
+}
+
 struct RouteCounters {
     std::atomic<std::uint64_t> sent_messages;
     std::atomic<std::uint64_t> sent_bytes;

@@ -1,11 +1,12 @@
-// MPI's predefined operations on 16 bytes of numbers. It compiles for the GPU and for the host.
+// MPI's predefined operations on 16 bytes of numbers.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
 
-#include "copy/kernel_body.hpp"
+#include "copy/job.hpp"
+#include "copy/words.hpp"
 
 namespace ucxvmm::copy {
 

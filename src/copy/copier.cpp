@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/trace.hpp"
 #include "copy/reorder.hpp"
 #include "layout/canonical.hpp"
 #include "layout/host_copy.hpp"
@@ -20,6 +21,10 @@ std::vector<Range> gpu_addresses(const Buffer& buffer) {
     return addresses;
 }
 
+bool alike(const memory::Mapping& a, const memory::Mapping& b) {
+    return a.context == b.context && a.device == b.device;
+}
+
 Writes writes_to(const Buffer& buffer) {
     const bool own =
         std::all_of(buffer.segments.begin(), buffer.segments.end(), [](const auto& segment) {
@@ -31,7 +36,8 @@ Writes writes_to(const Buffer& buffer) {
 
 void enqueue_reordered(Engine& engine, const Copy& copy, Writes writes, const TicketPtr& ticket,
                        const Hold& hold) {
-    for (const Copy& part : reorder(copy)) {
+    const std::vector<Copy> parts = reorder(copy);
+    for (const Copy& part : parts.empty() ? std::span(&copy, 1) : std::span(parts)) {
         engine.enqueue(part, writes, ticket, hold);
     }
 }
@@ -41,11 +47,11 @@ void enqueue_reordered(Engine& engine, const Copy& copy, Writes writes, const Ti
 // Memory that belongs to no context can go to any engine on its device.
 Engine& Copier::engine_for(const memory::Mapping& mapping) {
     for (auto engine = engines_.begin(); engine != engines_.end();) {
-        const cuda::Context& context = *(*engine)->context();
+        cuda::Context& context = *(*engine)->context();
         if (mapping.context != nullptr ? context.handle() != mapping.context
                                        : context.device() != mapping.device) {
             ++engine;
-        } else if (context.alive()) {
+        } else if (mapping.context != nullptr ? context.alive_with(mapping.id) : context.alive()) {
             return **engine;
         } else {
             engine = engines_.erase(engine);
@@ -59,9 +65,8 @@ std::vector<Copier::Share> Copier::shares_of(const Buffer& buffer) {
     std::vector<Share> shares;
     const memory::Mapping* previous = nullptr;
     for (const auto& [mapping, stream] : buffer.segments) {
-        const bool alike = previous != nullptr && previous->context == mapping.context &&
-                           previous->device == mapping.device;
-        Engine* engine = alike ? shares.back().engine : &engine_for(mapping);
+        Engine* engine = previous != nullptr && alike(*previous, mapping) ? shares.back().engine
+                                                                          : &engine_for(mapping);
         previous = &mapping;
         // Between two segments there can only be gaps, or bytes that are the CPU's to move.
         if (!shares.empty() && shares.back().engine == engine &&
@@ -78,6 +83,12 @@ std::vector<Copier::Share> Copier::shares_of(const Buffer& buffer) {
 Engine* Copier::sole_engine(const Buffer& buffer) {
     if (buffer.on_host) {
         return nullptr;
+    }
+    const auto unlike = std::adjacent_find(
+        buffer.segments.begin(), buffer.segments.end(),
+        [](const auto& a, const auto& b) { return !alike(a.mapping, b.mapping); });
+    if (unlike == buffer.segments.end() && buffer.touches_gpu()) {
+        return &engine_for(buffer.segments.front().mapping);
     }
     const std::vector<Share> shares = shares_of(buffer);
     return shares.size() == 1 ? shares.front().engine : nullptr;
@@ -219,6 +230,7 @@ void Copier::bounce(const Buffer& from, std::int64_t from_position, const Buffer
 
 void Copier::copy(const Buffer& from, std::int64_t from_position, const Buffer& to,
                   std::int64_t to_position, std::int64_t bytes) {
+    const Trace trace("local", "copy");
     const auto ticket = std::make_shared<Ticket>(Route::local);
     const std::lock_guard lock(mutex_);
     ticket->record(attempt([&] {
@@ -262,6 +274,7 @@ bool Copier::fold(Arithmetic how, const Buffer& to, Operands operands) {
     if (!context) {
         return false;
     }
+    const Trace trace("local", "reduce");
     const std::int64_t bytes = to.layout.size();
     const Buffer others =
         adjacent(operands.others, (operands.parts - 1) * operands.spacing + bytes);
@@ -298,10 +311,12 @@ Lease Copier::scratch(std::int64_t size, const Buffer& near) {
     return engine->scratch().lease(size);
 }
 
-void Copier::step() {
+bool Copier::step() {
+    bool finished = false;
     for (const auto& engine : engines_) {
-        engine->progress();
+        finished = engine->progress() || finished;
     }
+    return finished;
 }
 
 void Copier::wait(const Ticket& ticket) {
@@ -324,9 +339,9 @@ void Copier::tidy() {
     }
 }
 
-void Copier::progress() {
+bool Copier::progress() {
     const std::lock_guard lock(mutex_);
-    step();
+    return step();
 }
 
 }  // namespace ucxvmm::copy

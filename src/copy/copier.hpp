@@ -63,7 +63,8 @@ class Copier : Immovable {
 
     // Starts what is waiting, though a larger batch might have formed.
     void launch();
-    void progress();
+    // Returns whether some work has ended.
+    bool progress();
 
     // Makes the releases that were put off, in each context that is idle.
     void tidy();
@@ -93,7 +94,7 @@ class Copier : Immovable {
                 std::int64_t to_position, std::int64_t bytes, const TicketPtr& ticket);
     void fold_staged(Arithmetic how, const Buffer& to, const Buffer& others, std::int64_t position,
                      const TicketPtr& ticket);
-    void step();
+    bool step();
     void wait(const Ticket& ticket);
 
     template <class Work>

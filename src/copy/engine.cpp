@@ -5,6 +5,7 @@
 #include <bitset>
 #include <utility>
 
+#include "base/trace.hpp"
 #include "cuda/driver.hpp"
 #include "layout/host_copy.hpp"
 
@@ -21,6 +22,15 @@ constexpr std::size_t kLaunchesAhead = 2;
 // A kernel that faults never writes its flag. Asking the driver is slow, so it is done rarely.
 constexpr unsigned kPollsPerQuery = 1U << 14U;
 
+// Gives each job its run of blocks, and returns how many there are.
+std::uint32_t number_blocks(const std::vector<Job>& jobs, std::span<std::uint32_t> ends) {
+    std::uint32_t blocks = 0;
+    for (std::size_t i = 0; i < ends.size(); ++i) {
+        ends[i] = blocks += i < jobs.size() ? jobs[i].blocks : 0;
+    }
+    return blocks;
+}
+
 }  // namespace
 
 Engine::Handles::~Handles() {
@@ -35,6 +45,7 @@ Engine::Handles::~Handles() {
 }
 
 void Engine::Launch::finish(const Status& status) {
+    wrote_host = false;
     holds.clear();
     for (const TicketPtr& ticket : tickets) {
         ticket->record(status);
@@ -61,6 +72,7 @@ Engine::Engine(cuda::ContextPtr context)
     UCXVMM_CUDA(cuModuleLoadData, &handles_.module, embedded_copy_kernels);
     UCXVMM_CUDA(cuModuleGetFunction, &copy_one_, handles_.module, "ucxvmm_copy_one");
     UCXVMM_CUDA(cuModuleGetFunction, &copy_many_, handles_.module, "ucxvmm_copy_many");
+    UCXVMM_CUDA(cuModuleGetFunction, &copy_listed_, handles_.module, "ucxvmm_copy_listed");
     UCXVMM_CUDA(cuModuleGetFunction, &fold_, handles_.module, "ucxvmm_fold");
 }
 
@@ -96,26 +108,59 @@ void Engine::enqueue(const Copy& copy, Writes writes, const TicketPtr& ticket, c
         job.from.program = program_for(planned.from_program);
         job.to.program = program_for(planned.to_program);
         job.blocks = blocks_for(job.words);
-
-        const std::size_t index = waiting_.tickets.size();
-        batch_.jobs[index] = job;
-        batch_.end_block[index] = job.blocks + (index == 0 ? 0 : batch_.end_block[index - 1]);
+        job.parallel = parallel(job.from, job.to);
+        jobs_.push_back(job);
         admit(writes, ticket, hold);
-        if (index + 1 == kBatchJobs) {
+        if (jobs_.size() == kListedJobs) {
             launch();
         }
     }
     planned_.clear();
 }
 
+void Engine::launch_batch() {
+    Batch<kBatchJobs> batch;  // NOLINT(*-member-init): no block looks past the last job
+    std::copy(jobs_.begin(), jobs_.end(), batch.jobs);
+    submit(copy_many_, number_blocks(jobs_, batch.end_block), batch.signal);
+}
+
+// Launches run one after another, so they can all use the same list.
+void Engine::launch_listed() {
+    ListedBatch batch{};
+    const std::uint32_t blocks = number_blocks(jobs_, batch.end_block);
+    const Status status = attempt([&] {
+        const cuda::Current current(context_->handle());
+        if (!job_list_) {
+            CUdeviceptr address = 0;
+            UCXVMM_CUDA(cuMemAlloc, &address, kListedJobs * sizeof(Job));
+            job_list_.emplace(context_, address, kListedJobs * sizeof(Job),
+                              cuda::driver().cuMemFree);
+        }
+        batch.jobs = static_cast<std::int64_t>(job_list_->get());
+        UCXVMM_CUDA(cuMemcpyHtoDAsync, job_list_->get(), jobs_.data(), jobs_.size() * sizeof(Job),
+                    handles_.stream);
+    });
+    status.ok() ? submit(copy_listed_, blocks, batch.signal) : waiting_.finish(status);
+}
+
 void Engine::launch() {
-    const std::size_t jobs = waiting_.tickets.size();
-    if (jobs == 1) {
-        Batch<1> lone{{}, {batch_.end_block[0]}, {batch_.jobs[0]}};
+    if (jobs_.size() == 1) {
+        Batch<1> lone{{}, {jobs_[0].blocks}, {jobs_[0]}};
         submit(copy_one_, lone.end_block[0], lone.signal);
-    } else if (jobs > 1) {
-        submit(copy_many_, batch_.end_block[jobs - 1], batch_.signal);
+    } else if (jobs_.size() > 1) {
+        std::uint64_t blocks = 0;
+        for (const Job& job : jobs_) {
+            blocks += job.blocks;
+        }
+        // Once the GPU is full, more blocks only add to the cost of starting and ending them.
+        for (Job& job : jobs_) {
+            job.blocks = blocks > resident_blocks_
+                             ? blocks_for((job.words + kWordsInFlight - 1) / kWordsInFlight)
+                             : job.blocks;
+        }
+        jobs_.size() <= kBatchJobs ? launch_batch() : launch_listed();
     }
+    jobs_.clear();
 }
 
 void Engine::fold(const PlannedFold& planned, Writes writes, const TicketPtr& ticket,
@@ -130,6 +175,7 @@ void Engine::fold(const PlannedFold& planned, Writes writes, const TicketPtr& ti
 
 // The parameters of every kernel begin with its signal.
 void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters) {
+    const Trace trace("engine", "launch");
     waiting_.serial = ++last_serial_;
     parameters = {layout::address_of(context_->flag()), waiting_.serial,
                   waiting_.wrote_host ? 1U : 0U};
@@ -151,16 +197,19 @@ void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters)
             count_launch(ticket->route());
         }
     }
-    running_.push_back(std::exchange(waiting_, {}));
+    running_.push_back(std::exchange(waiting_, std::move(spare_)));
 }
 
-void Engine::retire() {
+bool Engine::retire() {
+    const std::size_t before = running_.size();
     const std::uint64_t finished =
         std::atomic_ref(*context_->flag()).load(std::memory_order_acquire);
     for (; !running_.empty() && running_.front().serial <= finished; running_.pop_front()) {
         running_.front().finish({});
+        spare_ = std::move(running_.front());
         polls_ = 0;
     }
+    return running_.size() < before;
 }
 
 void Engine::check_stream() {
@@ -185,17 +234,19 @@ void Engine::fail_all(const Status& status) {
         launch.finish(status);
     }
     running_.clear();
+    jobs_.clear();
     waiting_.finish(status);
 }
 
-void Engine::progress() {
-    retire();
+bool Engine::progress() {
+    const bool finished = retire();
     if (running_.size() < kLaunchesAhead) {
         launch();
     }
     if (!running_.empty() && ++polls_ % kPollsPerQuery == 0) {
         check_stream();
     }
+    return finished;
 }
 
 }  // namespace ucxvmm::copy

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/immovable.hpp"
@@ -35,7 +36,8 @@ class Engine : Immovable {
     void fold(const PlannedFold& planned, Writes writes, const TicketPtr& ticket, const Hold& hold);
 
     // Finishes the tickets of completed launches, and launches what waits if the GPU is near idle.
-    void progress();
+    // Returns whether a launch has completed.
+    bool progress();
 
     StagingPool& staging(Use use) { return use == Use::receiving ? receiving_ : sending_; }
     ScratchPool& scratch() { return scratch_; }
@@ -65,7 +67,9 @@ class Engine : Immovable {
     [[nodiscard]] std::uint32_t blocks_for(std::uint64_t words) const;
     void admit(Writes writes, const TicketPtr& ticket, const Hold& hold);
     void submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters);
-    void retire();
+    void launch_batch();
+    void launch_listed();
+    bool retire();
     void check_stream();
     void fail_all(const Status& status);
 
@@ -78,12 +82,15 @@ class Engine : Immovable {
     CUfunction fold_ = nullptr;
     CUfunction copy_one_ = nullptr;
     CUfunction copy_many_ = nullptr;
+    CUfunction copy_listed_ = nullptr;
     std::uint64_t resident_blocks_;
 
     std::vector<PlannedJob> planned_;
-    Batch<kBatchJobs> batch_{};
+    std::vector<Job> jobs_;  // that are waiting
+    std::optional<cuda::OwnedAddress> job_list_;
     Launch waiting_;
     std::deque<Launch> running_;
+    Launch spare_;  // an old one, for the room in its vectors
     std::uint64_t last_serial_ = 0;
     unsigned polls_ = 0;
 };

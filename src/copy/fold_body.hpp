@@ -1,9 +1,10 @@
-// The work of one thread of a reduction. Like kernel_body.hpp, it compiles for the host too.
+// The work of one thread of a reduction.
 #pragma once
 
 #include <cstdint>
 
 #include "copy/arithmetic.hpp"
+#include "copy/kernel_body.hpp"
 
 namespace ucxvmm::copy {
 
@@ -22,7 +23,7 @@ UCXVMM_KERNEL_CODE Word16 load_span(const Memory& memory, std::int64_t address, 
     for (std::uint32_t at = 0; at < span.bytes; at += span.grain) {
         with_word(span.grain, [&]<class Word>() {
             if constexpr (sizeof(Word) < 16) {
-                const std::uint64_t bits = memory.template load<Word>(address + at);
+                const auto bits = std::uint64_t{memory.template load<Word>(address + at)};
                 word.low |= at < 8 ? bits << (at % 8 * 8) : 0;
                 word.high |= at < 8 ? 0 : bits << (at % 8 * 8);
             }
@@ -56,7 +57,9 @@ UCXVMM_KERNEL_CODE void run_fold(const Memory& memory, const Fold& fold, std::ui
                               ? Span{static_cast<std::uint32_t>(fold.bytes - byte), 1}
                               : Span{fold.word, fold.grain};
         const auto offset = static_cast<std::int64_t>(byte);
-        const std::int64_t to = locate(memory, fold.to, byte);
+        std::int64_t place[1];  // NOLINT(modernize-avoid-c-arrays)
+        locate(memory, fold.to, {byte}, 1, place);
+        const std::int64_t to = place[0];
         Word16 result = load_span(memory, fold.first != 0 ? fold.first + offset : to, span);
         Word16 next = load_span(memory, fold.others + offset, span);
         for (std::uint32_t part = 1; part <= fold.parts; ++part) {

@@ -1,24 +1,12 @@
-// The work of one thread. It compiles for the host too, where tests run it with their own Memory.
+// The work of one thread of a copy.
 #pragma once
 
 #include <cstdint>
 
 #include "copy/job.hpp"
-
-#ifdef __CUDACC__
-#define UCXVMM_KERNEL_CODE __device__ __forceinline__
-#define UCXVMM_UNROLL _Pragma("unroll")
-#else
-#define UCXVMM_KERNEL_CODE inline
-#define UCXVMM_UNROLL
-#endif
+#include "copy/words.hpp"
 
 namespace ucxvmm::copy {
-
-struct alignas(16) Word16 {
-    std::uint64_t low;
-    std::uint64_t high;
-};
 
 UCXVMM_KERNEL_CODE std::uint64_t divide(std::uint64_t n, std::uint64_t magic, std::uint64_t shift) {
 #ifdef __CUDACC__
@@ -29,81 +17,112 @@ UCXVMM_KERNEL_CODE std::uint64_t divide(std::uint64_t n, std::uint64_t magic, st
 #endif
 }
 
-// Unsigned throughout: negative offsets wrap, and the sum comes out right.
-template <class Memory>
+UCXVMM_KERNEL_CODE std::uint32_t divide(std::uint32_t n, std::uint32_t magic, std::uint32_t shift) {
+#ifdef __CUDACC__
+    return __umulhi(magic, 2 * n) >> shift;
+#else
+    return static_cast<std::uint32_t>((std::uint64_t{magic} * (n << 1U)) >> 32U) >> shift;
+#endif
+}
+
+// `Index` holds positions in the packed stream. Offsets are unsigned too: negative ones wrap, and
+// the sum comes out right.
+template <class Index, class Memory>
 UCXVMM_KERNEL_CODE std::uint64_t run_program(const Memory& memory, std::int64_t program,
-                                             std::uint64_t position) {
-    const auto word = [&](std::uint64_t index) { return memory.constant(program, index); };
+                                             Index position) {
+    const auto place = [&](Index index) {
+        return program + static_cast<std::int64_t>(std::uint64_t{index} * 8);
+    };
+    const auto small = [&](std::int64_t array, int field) {
+        return memory.template constant<Index>(array + 8 * field);
+    };
+    const auto wide = [&](std::int64_t array, int field) {
+        return memory.template constant<std::uint64_t>(array + 8 * field);
+    };
     std::uint64_t offset = 0;
-    std::uint64_t step = 0;
+    Index next = 0;
     do {
-        const std::uint64_t operation = word(step + kOperation);
-        const std::uint64_t data = step + kStepWords;
+        const std::int64_t step = place(next);
+        const Index operation = small(step, kOperation);
+        const Index data = small(step, kData);
+        const Index shift = small(step, kShift);
         if (operation == kListStep) {
-            const std::uint64_t guide = word(step + kStride) + (position >> word(step + kShift));
-            std::uint64_t first = word(guide);
-            for (std::uint64_t last = word(guide + 1); first < last;) {
-                const std::uint64_t middle = (first + last + 1) / 2;
-                if (word(data + middle * kEntryWords + kEntryStart) <= position) {
+            const std::int64_t guide = place(small(step, kGuide) + (position >> shift));
+            Index first = small(guide, 0);
+            for (Index last = small(guide, 1); first < last;) {
+                const Index middle = (first + last + 1) / 2;
+                if (small(place(data + middle * kEntryWords), kEntryStart) <= position) {
                     first = middle;
                 } else {
                     last = middle - 1;
                 }
             }
-            const std::uint64_t entry = data + first * kEntryWords;
-            position -= word(entry + kEntryStart);
-            offset += word(entry + kEntryOffset);
-            step = word(entry + kEntryChild);
+            const std::int64_t entry = place(data + first * kEntryWords);
+            position -= small(entry, kEntryStart);
+            offset += wide(entry, kEntryOffset);
+            next = small(entry, kEntryChild);
         } else {
-            const std::uint64_t index = divide(position, word(step + kMagic), word(step + kShift));
-            position -= index * word(step + kChildSize);
-            offset += operation == kTableStep ? word(data + index) : index * word(step + kStride);
-            step = word(step + kChild);
+            const Index index =
+                divide(position, small(step, sizeof(Index) == 4 ? kNarrowMagic : kMagic), shift);
+            position -= index * small(step, kChildSize);
+            offset += operation == kTableStep ? wide(place(data + index), 0)
+                                              : index * wide(step, kStride);
+            next = small(step, kChild);
         }
-    } while (step != 0);
+    } while (next != 0);
     return offset + position;
 }
 
-template <class Memory>
-UCXVMM_KERNEL_CODE std::int64_t locate(const Memory& memory, const Side& side, std::uint64_t byte) {
-    const std::uint64_t position = side.position + byte;
-    auto address = static_cast<std::uint64_t>(side.origin);
-    std::uint64_t inner = position;
+// NOLINTBEGIN(modernize-avoid-c-arrays): std::array is not device code
+
+// Several words go through each step together, so that they wait for memory together. Only the
+// first `count` matter, but all must be within the side.
+template <class Index, int Words, class Memory>
+UCXVMM_KERNEL_CODE void locate(const Memory& memory, const Side& side, const Index (&bytes)[Words],
+                               int count, std::int64_t (&addresses)[Words]) {
+    const auto each = [](auto step) {
+        UCXVMM_UNROLL
+        for (int i = 0; i < Words; ++i) {
+            step(i);
+        }
+    };
+    Index position[Words];
+    Index inner[Words];
+    std::uint64_t sum[Words];
+    each([&](int i) {
+        inner[i] = position[i] = static_cast<Index>(side.position) + bytes[i];
+        sum[i] = static_cast<std::uint64_t>(side.origin);
+    });
     UCXVMM_UNROLL
     for (int axis = 0; axis < kAxes; ++axis) {
         if (axis >= side.axes) {
             break;
         }
-        const std::uint64_t index = divide(position, side.magic[axis], side.shift[axis]);
-        address += index * static_cast<std::uint64_t>(side.weight[axis]);
-        if (axis == 0) {
-            inner -= index * side.period;
-        }
+        each([&](int i) {
+            const Index index = divide(position[i], static_cast<Index>(side.axis[axis].magic),
+                                       Index{side.shift[axis]});
+            sum[i] += index * static_cast<std::uint64_t>(side.axis[axis].weight);
+            if (axis == 0 && side.program != 0) {
+                inner[i] -= index * static_cast<Index>(side.period);
+            }
+        });
     }
-    address += side.program != 0 ? run_program(memory, side.program, inner) : position;
-    return static_cast<std::int64_t>(address);
-}
-
-// Calls function<Word>() with the type of that many bytes.
-template <class Function>
-UCXVMM_KERNEL_CODE void with_word(std::uint32_t bytes, Function function) {
-    if (bytes == 16) {
-        function.template operator()<Word16>();
-    } else if (bytes == 8) {
-        function.template operator()<std::uint64_t>();
-    } else if (bytes == 4) {
-        function.template operator()<std::uint32_t>();
-    } else if (bytes == 2) {
-        function.template operator()<std::uint16_t>();
+    if (side.program == 0) {
+        each([&](int i) { sum[i] += position[i]; });
+    } else if (side.rows) {
+        each([&](int i) {
+            const Index row =
+                divide(inner[i], static_cast<Index>(side.row_magic), Index{side.row_shift});
+            sum[i] += inner[i] - row * static_cast<Index>(side.row_size);
+            sum[i] += memory.template constant<std::uint64_t>(
+                side.program + static_cast<std::int64_t>((kStepWords + std::uint64_t{row}) * 8));
+        });
     } else {
-        function.template operator()<std::uint8_t>();
+        each([&](int i) { sum[i] += i < count ? run_program(memory, side.program, inner[i]) : 0; });
     }
+    each([&](int i) { addresses[i] = static_cast<std::int64_t>(sum[i]); });
 }
 
-// How many words a thread loads before it stores the first, to keep the memory busy.
-inline constexpr int kWordsInFlight = 4;
-
-// NOLINTBEGIN(modernize-avoid-c-arrays): std::array is not device code
 struct Moves {
     std::int64_t from[kWordsInFlight];
     std::int64_t to[kWordsInFlight];  // 0 where there is nothing to move
@@ -125,27 +144,69 @@ UCXVMM_KERNEL_CODE void move_words(const Memory& memory, const Moves& moves) {
         }
     }
 }
+
+UCXVMM_KERNEL_CODE void keep_within_windows(const Job& job, Moves& moves) {
+    UCXVMM_UNROLL
+    for (int i = 0; i < kWordsInFlight; ++i) {
+        const bool ours = moves.from[i] >= job.from.low && moves.from[i] < job.from.high &&
+                          moves.to[i] >= job.to.low && moves.to[i] < job.to.high;
+        moves.to[i] = ours ? moves.to[i] : 0;
+    }
+}
+
+template <class Index, class Memory>
+UCXVMM_KERNEL_CODE void run_words(const Memory& memory, const Job& job, std::uint32_t block,
+                                  std::uint32_t thread) {
+    const Index stride = Index{job.blocks} * kThreads * job.word;
+    const Index end = static_cast<Index>(job.words) * job.word;
+    for (Index byte = (Index{block} * kThreads + thread) * job.word; byte < end;
+         byte += kWordsInFlight * stride) {
+        Index bytes[kWordsInFlight];
+        int count = 0;
+        UCXVMM_UNROLL
+        for (int i = 0; i < kWordsInFlight; ++i) {
+            const Index next = byte + static_cast<Index>(i) * stride;
+            bytes[i] = next < end ? next : byte;
+            count += next < end ? 1 : 0;
+        }
+        Moves moves;
+        locate(memory, job.from, bytes, count, moves.from);
+        if (!job.parallel) {
+            locate(memory, job.to, bytes, count, moves.to);
+        }
+        UCXVMM_UNROLL
+        for (int i = 0; i < kWordsInFlight; ++i) {
+            const std::int64_t from = moves.from[i];
+            const std::int64_t to =
+                job.parallel ? from + (job.to.origin - job.from.origin) : moves.to[i];
+            moves.to[i] = i < count ? to : 0;
+        }
+        if (job.windowed) {
+            keep_within_windows(job, moves);
+        }
+        if (job.skewed) {
+            move_words<Word16>(Skewed<Memory>{memory}, moves);
+        } else {
+            with_word(job.word, [&]<class Word>() { move_words<Word>(memory, moves); });
+        }
+    }
+}
 // NOLINTEND(modernize-avoid-c-arrays)
 
 template <class Memory>
 UCXVMM_KERNEL_CODE void run_job(const Memory& memory, const Job& job, std::uint32_t block,
                                 std::uint32_t thread) {
-    const std::uint64_t threads = std::uint64_t{job.blocks} * kThreads;
-    for (std::uint64_t index = std::uint64_t{block} * kThreads + thread; index < job.words;) {
-        Moves moves{};
-        UCXVMM_UNROLL
-        for (int i = 0; i < kWordsInFlight; ++i, index += threads) {
-            if (index < job.words) {
-                const std::int64_t from = locate(memory, job.from, index * job.word);
-                const std::int64_t to = locate(memory, job.to, index * job.word);
-                const bool ours = from >= job.from.low && from < job.from.high &&
-                                  to >= job.to.low && to < job.to.high;
-                moves.from[i] = from;
-                moves.to[i] = ours ? to : 0;
-            }
+    constexpr std::uint32_t kSectorBytes = 32;
+    constexpr std::uint32_t kSectors = kProgramHeadWords * 8 / kSectorBytes;
+    const auto warm = [&](const Side& side) {
+        if (side.program != 0 && !side.rows && thread < kSectors) {
+            memory.prefetch(side.program + thread * kSectorBytes);
         }
-        with_word(job.word, [&]<class Word>() { move_words<Word>(memory, moves); });
-    }
+    };
+    warm(job.from);
+    warm(job.to);
+    job.narrow ? run_words<std::uint32_t>(memory, job, block, thread)
+               : run_words<std::uint64_t>(memory, job, block, thread);
 }
 
 template <int Capacity, class Memory>
@@ -156,6 +217,17 @@ UCXVMM_KERNEL_CODE void run_batch(const Memory& memory, const Batch<Capacity>& b
         ++job;
     }
     run_job(memory, batch.jobs[job], block + batch.jobs[job].blocks - batch.end_block[job], thread);
+}
+
+template <class Memory>
+UCXVMM_KERNEL_CODE void run_listed(const Memory& memory, const ListedBatch& batch,
+                                   std::uint32_t block, std::uint32_t thread) {
+    int index = 0;
+    for (int half = kListedJobs / 2; half > 0; half /= 2) {
+        index += block >= batch.end_block[index + half - 1] ? half : 0;
+    }
+    const Job& job = memory.job(batch.jobs + index * std::int64_t{sizeof(Job)});
+    run_job(memory, job, block + job.blocks - batch.end_block[index], thread);
 }
 
 }  // namespace ucxvmm::copy

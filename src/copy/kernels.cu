@@ -5,8 +5,24 @@ namespace ucxvmm::copy {
 namespace {
 
 struct GlobalMemory {
-    __device__ std::uint64_t constant(std::int64_t array, std::uint64_t index) const {
-        return __ldg(reinterpret_cast<const std::uint64_t*>(array) + index);
+    // A shorter type reads the low part of a word.
+    template <class Word>
+    __device__ Word constant(std::int64_t address) const {
+        return __ldg(reinterpret_cast<const Word*>(address));
+    }
+
+    __device__ void prefetch(std::int64_t address) const {
+        asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+    }
+
+    // For all threads of the block together.
+    __device__ const Job& job(std::int64_t address) const {
+        __shared__ std::uint64_t words[sizeof(Job) / 8];
+        if (threadIdx.x < sizeof(Job) / 8) {
+            words[threadIdx.x] = constant<std::uint64_t>(address + 8 * threadIdx.x);
+        }
+        __syncthreads();
+        return *reinterpret_cast<const Job*>(words);
     }
 
     template <class Word>
@@ -33,15 +49,20 @@ __device__ void signal_when_last(const Signal& signal) {
         return;
     }
     if (gridDim.x > 1) {
-        __threadfence();
-        if (atomicInc(&finished_blocks, gridDim.x - 1) != gridDim.x - 1) {
+        // A full fence here would also empty the cache of the blocks that are still running.
+        unsigned before = 0;
+        asm volatile("atom.release.gpu.global.inc.u32 %0, [%1], %2;"
+                     : "=r"(before)
+                     : "l"(__cvta_generic_to_global(&finished_blocks)), "r"(gridDim.x - 1)
+                     : "memory");
+        if (before != gridDim.x - 1) {
             return;
         }
     }
     if (signal.wrote_host != 0) {
-        __threadfence_system();
+        asm volatile("fence.acq_rel.sys;" ::: "memory");
     } else {
-        __threadfence();
+        asm volatile("fence.acq_rel.gpu;" ::: "memory");
     }
     *reinterpret_cast<volatile std::uint64_t*>(signal.flag) = signal.serial;
 }
@@ -58,6 +79,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, 4)
 extern "C" __global__ void __launch_bounds__(kThreads, 4)
     ucxvmm_copy_many(const __grid_constant__ Batch<kBatchJobs> batch) {
     run_batch(GlobalMemory{}, batch, blockIdx.x, threadIdx.x);
+    signal_when_last(batch.signal);
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads, 4)
+    ucxvmm_copy_listed(const __grid_constant__ ListedBatch batch) {
+    run_listed(GlobalMemory{}, batch, blockIdx.x, threadIdx.x);
     signal_when_last(batch.signal);
 }
 

@@ -36,8 +36,12 @@ struct PlannedJob {
     layout::NodePtr to_program;
 };
 
-// One job in the widest word that both ends allow, and one for each end that is short of a word.
-void plan(const Copy& copy, std::vector<PlannedJob>& jobs);
+// One job in the widest word that both ends allow, and one for each end that is short of a word. A
+// long copy of a struct has those for each member.
+void plan(const Copy& whole, std::vector<PlannedJob>& jobs);
+
+// Whether every word of one side lies at the same distance from its place in the other.
+bool parallel(const Side& a, const Side& b);
 
 // Addresses of adjacent bytes: the first operand, or 0, and `parts` more, `spacing` apart.
 struct Operands {

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <unordered_map>
+
+#include "base/error.hpp"
 
 namespace ucxvmm::copy {
 namespace {
@@ -16,56 +19,76 @@ std::uint64_t bits(std::int64_t value) {
 
 class Compiler {
   public:
-    std::uint64_t emit(const Node* node) {
-        if (node == nullptr || node->shape == Shape::block) {
-            return 0;
+    explicit Compiler(const Node& root) {
+        place(&root);
+        std::stable_sort(nodes_.begin(), nodes_.end(),
+                         [](const Node* a, const Node* b) { return a->count < b->count; });
+        // A guide has at most two words for each entry.
+        std::size_t most = 0;
+        for (const Node* node : nodes_) {
+            most += kStepWords + 1 +
+                    node->offsets.size() * (node->shape == Shape::list ? kEntryWords + 2 : 1);
         }
-        const auto [known, added] = steps_.try_emplace(node, words_.size());
-        const std::uint64_t step = known->second;
-        if (added) {
-            words_.resize(step + kStepWords);
-            if (node->shape == Shape::list) {
-                emit_list(*node, step);
-            } else {
-                emit_copies(*node, step);
-            }
+        if (most > std::numeric_limits<std::uint32_t>::max()) {
+            throw Error(Code::type, "the datatype has too many irregular blocks for a kernel");
         }
-        return step;
+        words_.reserve(most);
+        words_.resize(nodes_.size() * kStepWords);
+        for (const Node* node : nodes_) {
+            const std::uint64_t step = step_of(node);
+            words_[step + kData] = words_.size();
+            node->shape == Shape::list ? emit_list(*node, step) : emit_copies(*node, step);
+        }
+        words_.resize(std::max<std::size_t>(words_.size(), kProgramHeadWords));
     }
 
     std::vector<std::uint64_t> take() { return std::move(words_); }
 
   private:
+    static bool plain(const Node* node) { return node == nullptr || node->shape == Shape::block; }
+
+    void place(const Node* node) {
+        if (plain(node) || !steps_.try_emplace(node, nodes_.size() * kStepWords).second) {
+            return;
+        }
+        nodes_.push_back(node);
+        place(node->child.get());
+        for (const layout::NodePtr& entry : node->entries) {
+            place(entry.get());
+        }
+    }
+
+    [[nodiscard]] std::uint64_t step_of(const Node* node) const {
+        return plain(node) ? 0 : steps_.at(node);
+    }
+
     void emit_copies(const Node& node, std::uint64_t step) {
         words_.insert(words_.end(), node.offsets.begin(), node.offsets.end());
-        const std::uint64_t child = emit(node.child.get());
         const Divisor divisor = divisor_for(node.child->size);
         words_[step + kOperation] = node.shape == Shape::table ? kTableStep : kStrideStep;
         words_[step + kMagic] = divisor.magic;
+        words_[step + kNarrowMagic] = divisor.narrow;
         words_[step + kShift] = divisor.shift;
         words_[step + kChildSize] = bits(node.child->size);
-        words_[step + kChild] = child;
+        words_[step + kChild] = step_of(node.child.get());
         words_[step + kStride] = bits(node.stride);
     }
 
     void emit_list(const Node& node, std::uint64_t step) {
-        words_.resize(words_.size() + bits(node.count) * kEntryWords);
+        static_assert(kEntryStart == 0 && kEntryOffset == 1 && kEntryChild == 2);
         words_[step + kOperation] = kListStep;
-        emit_guide(node, step);
         for (std::int64_t i = 0; i < node.count; ++i) {
-            const std::uint64_t child = emit(node.entry(i).get());
-            const std::uint64_t entry = step + kStepWords + bits(i) * kEntryWords;
-            words_[entry + kEntryStart] = bits(node.start(i));
-            words_[entry + kEntryOffset] = bits(node.offset(i));
-            words_[entry + kEntryChild] = child;
+            words_.insert(words_.end(), {bits(node.start(i)), bits(node.offset(i)),
+                                         step_of(node.entry(i).get())});
         }
+        emit_guide(node, step);
     }
 
     // The spacing is the largest power of two up to the mean entry.
     void emit_guide(const Node& node, std::uint64_t step) {
         const std::uint64_t shift = std::bit_width(bits(node.size / node.count) / 2);
         words_[step + kShift] = shift;
-        words_[step + kStride] = words_.size();
+        words_[step + kGuide] = words_.size();
         std::int64_t entry = 0;
         for (std::int64_t at = 0; at < node.size; at += std::int64_t{1} << shift) {
             while (node.start(entry + 1) <= at) {
@@ -76,8 +99,9 @@ class Compiler {
         words_.push_back(bits(node.count - 1));
     }
 
-    std::vector<std::uint64_t> words_;
+    std::vector<const Node*> nodes_;
     std::unordered_map<const Node*, std::uint64_t> steps_;
+    std::vector<std::uint64_t> words_;
 };
 
 }  // namespace
@@ -87,13 +111,12 @@ Divisor divisor_for(std::int64_t value) {
     __extension__ using Wide = unsigned __int128;
     const std::uint64_t shift = std::bit_width(bits(value) - 1);
     const Wide scale = Wide{1} << (63 + shift);
-    return {static_cast<std::uint64_t>((scale + bits(value) - 1) / bits(value)), shift};
+    const auto magic = static_cast<std::uint64_t>((scale + bits(value) - 1) / bits(value));
+    return {magic, shift, ((magic - 1) >> 32U) + 1};
 }
 
 std::vector<std::uint64_t> compile_program(const Node& root) {
-    Compiler compiler;
-    compiler.emit(&root);
-    return compiler.take();
+    return Compiler(root).take();
 }
 
 }  // namespace ucxvmm::copy

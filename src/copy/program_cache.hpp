@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <unordered_map>
 #include <utility>
 
 #include "cuda/context.hpp"
@@ -20,11 +19,12 @@ class ProgramCache {
   public:
     explicit ProgramCache(cuda::ContextPtr context) : context_(std::move(context)) {}
 
-    // Valid for work on the stream, always the same one, for as long as the node lives.
+    // Valid for work on the stream, always the same one, for as long as the node lives. Nodes of
+    // the same shape get the same address.
     std::int64_t address_of(const layout::NodePtr& node, CUstream stream);
 
   private:
-    using Memory = std::unique_ptr<cuda::OwnedAddress>;
+    using Memory = std::shared_ptr<cuda::OwnedAddress>;
 
     struct Entry {
         std::weak_ptr<const layout::Node> node;
@@ -32,11 +32,14 @@ class ProgramCache {
         Memory memory;
     };
 
+    Entry make_entry(const layout::NodePtr& node, CUstream stream);
     Memory take_memory(std::size_t capacity);
+    void sweep();
 
     cuda::ContextPtr context_;
-    std::unordered_map<std::uint64_t, Entry> entries_;  // by node id
-    std::multimap<std::size_t, Memory> spare_;          // by capacity
+    std::map<std::pair<std::uint64_t, std::uint64_t>, Entry> entries_;  // by node hash and id
+    std::multimap<std::size_t, Memory> spare_;                          // by capacity
+    std::size_t unswept_bytes_ = 0;
 };
 
 }  // namespace ucxvmm::copy

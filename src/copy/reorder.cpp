@@ -34,6 +34,12 @@ struct Grid {
     std::vector<Axis> axes;  // fastest first
 };
 
+// Whether each stride is longer than those within it, as in any subarray.
+bool ascends(const Node& node) {
+    return node.shape != Shape::stride || node.child->shape != Shape::stride ||
+           (std::abs(node.stride) > std::abs(node.child->stride) && ascends(*node.child));
+}
+
 // Adds the sizes at which the layout's strides take a step. False if it is not all strides.
 bool add_periods(const Node* node, std::vector<std::int64_t>& periods) {
     for (; node->shape == Shape::stride; node = node->child.get()) {
@@ -161,20 +167,23 @@ std::optional<std::int64_t> lead_in(const Copy& copy, std::int64_t period) {
 }  // namespace
 
 std::vector<Copy> reorder(const Copy& copy) {
-    const auto periods =
-        copy.bytes < kWorthwhile ? std::vector<std::int64_t>{} : shared_periods(copy);
+    if (copy.bytes < kWorthwhile ||
+        (ascends(*copy.from.layout.node) && ascends(*copy.to.layout.node))) {
+        return {};
+    }
+    const auto periods = shared_periods(copy);
     if (periods.size() < 2 || periods.size() > kAxes || periods.front() >= kLongRun) {
-        return {copy};
+        return {};
     }
     const auto head = lead_in(copy, periods.back());
     if (!head || copy.bytes - *head < periods.back()) {
-        return {copy};
+        return {};
     }
     const std::int64_t body = (copy.bytes - *head) / periods.back() * periods.back();
     Grid grid = grid_of(copy.part(*head, body), periods);
     if (std::is_sorted(grid.axes.begin(), grid.axes.end(), writes_closer) &&
         closest_reads(grid) == 0) {
-        return {copy};
+        return {};
     }
     follow_writes(grid);
     std::vector<Copy> copies;

@@ -22,12 +22,17 @@ CUcontext current_on(CUdevice device) {
 }  // namespace
 
 Current::Current(CUcontext context) {
-    UCXVMM_CUDA(cuCtxPushCurrent, context);
+    CUcontext current = nullptr;
+    pushed_ = driver().cuCtxGetCurrent(&current) != CUDA_SUCCESS || current != context;
+    if (pushed_) {
+        UCXVMM_CUDA(cuCtxPushCurrent, context);
+    }
 }
 
 Current::~Current() {
-    CUcontext popped = nullptr;
-    driver().cuCtxPopCurrent(&popped);
+    if (CUcontext popped = nullptr; pushed_) {
+        driver().cuCtxPopCurrent(&popped);
+    }
 }
 
 PrimaryContext::PrimaryContext(CUdevice device) : device_(device) {
@@ -51,6 +56,14 @@ Context::Context(CUcontext handle, CUdevice device)
     }
     const Current current(handle_);
     page_.pin();
+}
+
+bool Context::alive_with(std::uint64_t id) {
+    std::uint64_t& witness = witnesses_.at(id % witnesses_.size());
+    if (witness != id && alive()) {
+        witness = id;
+    }
+    return witness == id;
 }
 
 int Context::attribute(CUdevice_attribute which) const {

@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -18,6 +19,9 @@ class Current : Immovable {
   public:
     explicit Current(CUcontext context);
     ~Current();
+
+  private:
+    bool pushed_;
 };
 
 // Keeps a device's primary context in being.
@@ -42,6 +46,9 @@ class Context : Immovable {
 
     // False for good once the context has ended, and with it everything that we made in it.
     [[nodiscard]] bool alive() const { return page_.pinned_by() != nullptr; }
+    // The same, given the id of an allocation of this context's that exists now. One that existed
+    // when the context was last found alive would have ended with it, so the driver is not asked.
+    bool alive_with(std::uint64_t id);
 
     [[nodiscard]] CUcontext handle() const { return handle_; }
     [[nodiscard]] CUdevice device() const { return device_; }
@@ -68,6 +75,7 @@ class Context : Immovable {
     CUcontext handle_;
     CUdevice device_;
     HostPages page_;
+    std::array<std::uint64_t, 64> witnesses_{};
 
     std::mutex mutex_;
     std::vector<std::function<void()>> releases_;

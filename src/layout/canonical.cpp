@@ -185,6 +185,33 @@ Layout repeat_at(std::vector<std::int64_t> offsets, const Layout& unit) {
     return result;
 }
 
+Layout blocks_at(std::vector<std::int64_t> offsets, const std::vector<std::int64_t>& sizes) {
+    if (std::adjacent_find(sizes.begin(), sizes.end(), std::not_equal_to<>()) == sizes.end()) {
+        return repeat_at(std::move(offsets), bytes_at(0, sizes.empty() ? 0 : sizes.front()));
+    }
+    const std::int64_t origin = offsets.front();
+    std::vector<std::int64_t> starts{0};
+    starts.reserve(sizes.size() + 1);
+    std::size_t count = 0;
+    std::int64_t end = 0;
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+        const std::int64_t offset = checked_difference(offsets[i], origin);
+        if (i == 0 || offset != end) {
+            offsets[count++] = offset;
+            starts.push_back(starts.back());
+        }
+        starts.back() = checked_sum(starts.back(), sizes[i]);
+        end = offset + sizes[i];
+    }
+    offsets.resize(count);
+    const auto unlike =
+        std::adjacent_find(starts.begin(), starts.end(),
+                           [&](std::int64_t a, std::int64_t b) { return b - a != starts[1]; });
+    return unlike == starts.end()
+               ? repeat_at(std::move(offsets), bytes_at(origin, starts[1]))
+               : Layout{origin, make_list(std::move(offsets), std::move(starts), {})};
+}
+
 Layout sequence(std::vector<Layout> parts) {
     std::erase_if(parts, [](const Layout& part) { return !part.node; });
     if (parts.empty()) {

@@ -17,6 +17,9 @@ Layout repeat(std::int64_t count, std::int64_t stride, const Layout& unit);
 // A copy of `unit` at each offset.
 Layout repeat_at(std::vector<std::int64_t> offsets, const Layout& unit);
 
+// The same as a sequence of blocks of these sizes, but with no layout made for each.
+Layout blocks_at(std::vector<std::int64_t> offsets, const std::vector<std::int64_t>& sizes);
+
 // The parts, one after another.
 Layout sequence(std::vector<Layout> parts);
 

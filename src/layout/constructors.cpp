@@ -68,6 +68,19 @@ Layout indexed_block(std::int64_t length, Numbers displacements, std::int64_t un
 }
 
 Layout indexed(Numbers lengths, Numbers displacements, std::int64_t unit, const Element& element) {
+    if (element.layout.contiguous() && element.layout.size() == element.extent) {
+        std::vector<std::int64_t> offsets;
+        std::vector<std::int64_t> sizes;
+        offsets.reserve(lengths.size());
+        sizes.reserve(lengths.size());
+        for (std::size_t i = 0; i < lengths.size(); ++i) {
+            if (lengths[i] != 0) {
+                offsets.push_back(checked_product(displacements[i], unit));
+                sizes.push_back(checked_product(lengths[i], element.extent));
+            }
+        }
+        return blocks_at(std::move(offsets), sizes).shifted(element.layout.origin);
+    }
     std::unordered_map<std::int64_t, Layout> by_length;
     std::vector<Layout> parts;
     parts.reserve(lengths.size());

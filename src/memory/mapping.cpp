@@ -126,6 +126,15 @@ Mapping mapping_at(std::int64_t address) {
     return mapping;
 }
 
+std::uint64_t id_at(std::int64_t address) {
+    std::uint64_t id = 0;
+    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    void* value = &id;
+    const CUresult result =
+        cuda::driver().cuPointerGetAttributes(1, &name, &value, static_cast<CUdeviceptr>(address));
+    return result == CUDA_SUCCESS ? id : 0;
+}
+
 bool cpu_can_read(std::int64_t address) {
     std::byte byte{};
     const iovec into{&byte, 1};

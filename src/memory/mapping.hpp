@@ -43,6 +43,9 @@ struct Mapping {
 // Needs no current context, and creates none.
 Mapping mapping_at(std::int64_t address);
 
+// The id of the mapping at an address, or 0. It is the cheapest question that the driver takes.
+std::uint64_t id_at(std::int64_t address);
+
 // False if reading this byte with the CPU would fault. Costs a system call.
 bool cpu_can_read(std::int64_t address);
 

@@ -30,6 +30,9 @@ struct task {
 /* Runs the task, starts it or makes it persistent. Destroys it in the end. */
 int MPIDI_UCXVMM_run(struct task* task, struct call call);
 
+/* Completes the setting up of a new persistent request, unless there was an error. */
+int MPIDI_UCXVMM_ready(int error, MPIR_Request** persistent);
+
 static inline int MPIDI_UCXVMM_failed_elsewhere(void) {
     return MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT, "the collective failed on another rank");
 }
@@ -84,11 +87,13 @@ static inline bool MPIDI_UCXVMM_may_plan(struct call call) {
      MPIR_CVAR_I##NAME##_INTRA_ALGORITHM == MPIR_CVAR_I##NAME##_INTRA_ALGORITHM_auto)
 
 /* Calls MPICH's own collective in the form of `call`. */
-#define MPIDI_UCXVMM_STOCK(Name, name, call, ...)                                           \
-    ((call).form == BLOCKING ? __real_MPIR_##Name(__VA_ARGS__, (call).comm, (call).failure) \
-     : (call).form == NONBLOCKING                                                           \
-         ? __real_MPIR_I##name(__VA_ARGS__, (call).comm, (call).request)                    \
-         : __real_MPIR_##Name##_init(__VA_ARGS__, (call).comm, (call).info, (call).request))
+#define MPIDI_UCXVMM_STOCK(Name, name, call, ...)                                                \
+    ((call).form == BLOCKING ? __real_MPIR_##Name(__VA_ARGS__, (call).comm, (call).failure)      \
+     : (call).form == NONBLOCKING                                                                \
+         ? __real_MPIR_I##name(__VA_ARGS__, (call).comm, (call).request)                         \
+         : MPIDI_UCXVMM_ready(                                                                   \
+               __real_MPIR_##Name##_init(__VA_ARGS__, (call).comm, (call).info, (call).request), \
+               (call).request))
 
 #define MPIDI_UCXVMM_HOOK_FORMS(Name, name) \
     MPIDI_UCXVMM_HOOK(MPIR_##Name);         \

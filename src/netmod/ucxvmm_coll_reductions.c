@@ -87,6 +87,9 @@ static bool advance(struct task* task, bool may_wait) {
 }
 
 static void release(struct staged* self) {
+    if (self->inner && self->call.form == PERSISTENT) {
+        MPIR_Persist_coll_free_cb(self->inner);
+    }
     if (self->inner) {
         MPIR_Request_free(self->inner);
     }
@@ -130,12 +133,9 @@ static int through_host(const struct collective* what, struct call call) {
         .input = {what->input.address, in_place ? 0 : all, data->type, NULL, NULL},
         .output = {data->address, in_place ? all : results, data->type, NULL, NULL},
         .results = results};
-    int error = MPIDI_UCXVMM_twin_make(&draft.input);
-    error = error ? error : MPIDI_UCXVMM_twin_make(&draft.output);
-    if (error) {
-        release(&draft);
-        return error;
-    }
+    /* Without them this rank cannot take part at all, and the others would wait for ever. */
+    MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_twin_make(&draft.input));
+    MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_twin_make(&draft.output));
     return draft.input.allocation || draft.output.allocation
                ? run_staged(&draft)
                : stock(what, draft.input.host, draft.output.host, call);

@@ -133,10 +133,12 @@ static bool finish_step(struct planned* self, struct step* step, bool may_wait) 
     if (!request) {
         return true;
     }
-    if (may_wait) {
+    /* A wait also ends on the error of another transfer, with this one's memory still in use. */
+    while (!MPIR_Request_is_complete(request)) {
+        if (!may_wait) {
+            return false;
+        }
         note(self, MPID_Wait(request, MPI_STATUS_IGNORE));
-    } else if (!MPIR_Request_is_complete(request)) {
-        return false;
     }
     note(self, request->status.MPI_ERROR);
     if (step->planned.action == UCXVMM_RECEIVE &&

@@ -71,6 +71,16 @@ static MPIR_Request* start(struct task* task, MPIR_Comm* comm) {
     return request;
 }
 
+/* MPI_Start would skip it if the request's last use was a persistent send to MPI_PROC_NULL, and a
+ * wait before the first start would never end. */
+int MPIDI_UCXVMM_ready(int error, MPIR_Request** persistent) {
+    if (!error) {
+        MPIDI_PREQUEST(*persistent, rank) = 0;
+        MPIR_cc_set(&(*persistent)->cc, 0);
+    }
+    return error;
+}
+
 int MPIDI_UCXVMM_run(struct task* task, struct call call) {
     task->persistent = call.form == PERSISTENT;
     if (call.form == NONBLOCKING) {
@@ -81,6 +91,7 @@ int MPIDI_UCXVMM_run(struct task* task, struct call call) {
         request->u.persist_coll.sched_type = MPIR_SCHED_INVALID; /* which marks it as ours */
         request->u.persist_coll.sched = task;
         *call.request = request;
+        MPIDI_UCXVMM_ready(MPI_SUCCESS, call.request);
     } else {
         task->begin(task);
         task->advance(task, true);

@@ -26,6 +26,9 @@ extern _Thread_local bool MPIDI_UCXVMM_flag_sends;
 
 int MPIDI_UCXVMM_error_of_class(int error_class, const char* cause);
 
+/* For where returning an error would leave a hang or a wrong result. */
+void MPIDI_UCXVMM_abort_on(int error);
+
 /* The MPI error for a code of the library. A null cause stands for ucxvmm_last_error(). */
 int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause);
 

@@ -10,6 +10,14 @@ int MPIDI_UCXVMM_error_of_class(int error_class, const char* cause) {
                                 "**fail", "%s", cause);
 }
 
+void MPIDI_UCXVMM_abort_on(int error) {
+    if (error) {
+        char cause[MPI_MAX_ERROR_STRING];
+        MPIR_Err_get_string(error, cause, sizeof(cause), NULL);
+        MPID_Abort(NULL, error, 1, cause);
+    }
+}
+
 int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause) {
     int error_class = MPI_ERR_OTHER;
     switch (code) {

@@ -76,28 +76,19 @@ static int accumulate(void* numbers, MPI_Aint count, MPI_Datatype number, void* 
     return finish(error, &source, &target);
 }
 
-/* For where MPICH would drop an error, and then hang or go on with a wrong result. */
-static void abort_on(int error) {
-    if (error) {
-        char cause[MPI_MAX_ERROR_STRING];
-        MPIR_Err_get_string(error, cause, sizeof(cause), NULL);
-        MPID_Abort(NULL, error, 1, cause);
-    }
-}
-
 int __wrap_MPIR_Typerep_op(void* numbers, MPI_Aint count, MPI_Datatype number, void* to,
                            MPI_Aint to_count, MPI_Datatype to_type, MPI_Op op, bool packed,
                            int device) {
     ucxvmm_buffer buffer;
     bool on_gpu = false;
     if (op != MPI_NO_OP && packed) { /* the others come from shared-memory modules only */
-        abort_on(MPIDI_UCXVMM_inspect(to, to_count, to_type, &buffer, &on_gpu));
+        MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_inspect(to, to_count, to_type, &buffer, &on_gpu));
     }
     if (!on_gpu) {
         return __real_MPIR_Typerep_op(numbers, count, number, to, to_count, to_type, op, packed,
                                       device);
     }
-    abort_on(accumulate(numbers, count, number, to, to_count, to_type, op));
+    MPIDI_UCXVMM_abort_on(accumulate(numbers, count, number, to, to_count, to_type, op));
     return MPI_SUCCESS;
 }
 
@@ -116,7 +107,7 @@ void __wrap_MPIR_Coll_host_buffer_alloc(const void* send, const void* receive, M
 int __wrap_MPIR_Compare_equal(const void* a, const void* b, MPI_Datatype type) {
     MPIDI_UCXVMM_twin left = {a, 1, type, NULL, NULL};
     MPIDI_UCXVMM_twin right = {b, 1, type, NULL, NULL};
-    abort_on(fetch_both(&left, &right));
+    MPIDI_UCXVMM_abort_on(fetch_both(&left, &right));
     const int equal = __real_MPIR_Compare_equal(left.host, right.host, type);
     MPL_free(left.allocation);
     MPL_free(right.allocation);

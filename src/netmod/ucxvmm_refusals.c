@@ -6,8 +6,12 @@ MPIDI_UCXVMM_HOOK(MPIR_Bsend_attach);
 static int refuse_gpu(const void* address, MPI_Aint count, MPI_Datatype type, const char* cause) {
     ucxvmm_buffer buffer;
     bool on_gpu = false;
-    const int error = MPIDI_UCXVMM_inspect(address, count, type, &buffer, &on_gpu);
-    return !error && on_gpu ? MPIDI_UCXVMM_error(UCXVMM_ERR_BUFFER, cause) : error;
+    bool reached = true;
+    int error = MPIDI_UCXVMM_inspect(address, count, type, &buffer, &on_gpu);
+    if (!error && on_gpu) {
+        error = MPIDI_UCXVMM_check(ucxvmm_cpu_reaches(&buffer, &reached));
+    }
+    return !error && !reached ? MPIDI_UCXVMM_error(UCXVMM_ERR_BUFFER, cause) : error;
 }
 
 int __wrap_MPIR_Bsend_attach(void* address, MPI_Aint size) {
@@ -28,6 +32,8 @@ static int check_file_buffer(const void* address, MPI_Count count, MPI_Datatype 
                       "MPI-IO cannot use GPU memory with this MPICH. Copy the data to the host, "
                       "with MPI_Pack or cudaMemcpy");
 }
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types, lists and statements */
 
 /* A refused call is still made, with no data, since it may be collective. `finish` ends that. */
 #define GUARD(name, Count, Address, head, head_arguments, tail, tail_arguments, finish)      \
@@ -72,6 +78,8 @@ static int check_file_buffer(const void* address, MPI_Count count, MPI_Datatype 
     GUARD_NONBLOCKING(verb##_shared, Address, (MPI_File file), (file))                   \
     GUARD_BLOCKING(verb##_ordered, Address, (MPI_File file), (file))                     \
     GUARD_SPLIT(verb##_ordered, Address, (MPI_File file), (file))
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 GUARD_DIRECTION(read, void*)
 GUARD_DIRECTION(write, const void*)

@@ -1,4 +1,4 @@
-/* Faults of MPICH's own that would give wrong bytes or a crash with derived datatypes. */
+/* Faults of MPICH's own that would give wrong bytes or a crash. */
 #include "ucxvmm_impl.h"
 
 MPIDI_UCXVMM_HOOK(MPIDU_Sched_pt2pt_send);
@@ -8,6 +8,27 @@ int __wrap_MPIDU_Sched_pt2pt_send(const void* address, MPI_Aint count, MPI_Datat
                                   int rank, MPIR_Comm* comm, MPIR_Sched_t steps) {
     MPIR_Datatype_add_ref_if_not_builtin(type);
     return __real_MPIDU_Sched_pt2pt_send(address, count, type, tag, rank, comm, steps);
+}
+
+MPIDI_UCXVMM_HOOK(ucp_mem_map);
+MPIDI_UCXVMM_HOOK(ucp_mem_query);
+
+/* The stock netmod moves a window to where its registration begins. From UCX 1.13 on that may be
+ * before the address that it asked for, so every access would miss. */
+static _Thread_local void* address_to_register;
+
+ucs_status_t __wrap_ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t* parameters,
+                                ucp_mem_h* registration) {
+    address_to_register = parameters->address;
+    return __real_ucp_mem_map(context, parameters, registration);
+}
+
+ucs_status_t __wrap_ucp_mem_query(ucp_mem_h registration, ucp_mem_attr_t* attributes) {
+    const ucs_status_t status = __real_ucp_mem_query(registration, attributes);
+    if (address_to_register) {
+        attributes->address = address_to_register;
+    }
+    return status;
 }
 
 #if MPICH_DATATYPE_ENGINE == MPICH_DATATYPE_ENGINE_DATALOOP

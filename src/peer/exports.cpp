@@ -35,7 +35,7 @@ void Exports::revoke(const Entry& entry) {
 void Exports::check() {
     std::erase_if(entries_, [&](const auto& item) {
         const auto& [id, entry] = item;
-        const bool freed = memory::mapping_at(entry.shared->addresses.begin).id != id;
+        const bool freed = memory::id_at(entry.shared->addresses.begin) != id;
         if (freed) {
             revoke(entry);
         }
@@ -68,13 +68,17 @@ std::vector<std::shared_ptr<const Shared>> Exports::share(std::span<const memory
     return shared;
 }
 
+bool Exports::seen_before(std::uint64_t id) {
+    return std::exchange(seen_.at(id % seen_.size()), id) == id || entries_.contains(id);
+}
+
 std::vector<Descriptor> Exports::descriptors_for(std::span<const std::uint64_t> ids,
                                                  std::uint32_t peer) {
     std::vector<Descriptor> descriptors;
     for (const std::uint64_t id : ids) {
         const auto entry = entries_.find(id);
         if (entry == entries_.end() || !entry->second.peers.contains(peer) ||
-            memory::mapping_at(entry->second.shared->addresses.begin).id != id) {
+            memory::id_at(entry->second.shared->addresses.begin) != id) {
             throw Error(Code::buffer, "the peer asks for a handle that it is not being offered");
         }
         descriptors.push_back(export_handle(entry->second.shared->addresses.begin));

@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -43,6 +44,9 @@ class Exports {
     std::vector<std::shared_ptr<const Shared>> share(std::span<const memory::Mapping> mappings,
                                                      std::uint32_t peer);
 
+    // Whether this was asked of the same memory not long ago, or it is shared already.
+    bool seen_before(std::uint64_t id);
+
     // For VMM handles that this peer has been offered.
     std::vector<Descriptor> descriptors_for(std::span<const std::uint64_t> ids, std::uint32_t peer);
 
@@ -65,6 +69,7 @@ class Exports {
     std::size_t capacity_;
     std::map<std::uint64_t, Entry> entries_;
     std::vector<Revocation> revocations_;
+    std::array<std::uint64_t, 256> seen_{};
     std::uint64_t clock_ = 0;
 };
 

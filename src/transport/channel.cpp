@@ -1,7 +1,5 @@
 #include "transport/channel.hpp"
 
-#include <cstring>
-
 namespace ucxvmm::transport {
 namespace {
 
@@ -9,21 +7,31 @@ namespace {
 constexpr unsigned kMessageId = 2;
 constexpr unsigned kChunkId = 3;
 
-// What must outlive one UCX operation.
-struct Parcel {
-    FlightPtr flight;
-    Bytes bytes;
-    ChunkHeader header{};
-    copy::Hold hold;
+// UCX sends this much in one piece.
+constexpr std::size_t kFullParcel = 4096;
 
-    void land(ucs_status_t status) const {
-        flight->status.keep_first(attempt([&] { check(status, "a transfer"); }));
+// More than a halo exchange has in flight.
+constexpr std::size_t kMostSpareParcels = 512;
+
+void land(std::unique_ptr<Parcel> landed, ucs_status_t status) {
+    Parcel& parcel = *landed;
+    for (const FlightPtr& flight : parcel.flights) {
+        if (status != UCS_OK) {
+            flight->status.keep_first(attempt([&] { check(status, "a transfer"); }));
+        }
         --flight->pending;
     }
-};
+    parcel.flights.clear();
+    parcel.bytes.clear();
+    parcel.hold.reset();
+    if (parcel.home != nullptr && parcel.home->size() < kMostSpareParcels &&
+        parcel.bytes.capacity() <= kMostKeptBytes) {
+        parcel.home->push_back(std::move(landed));
+    }
+}
 
 void on_sent(void* request, ucs_status_t status, void* parcel) {
-    std::unique_ptr<Parcel>(static_cast<Parcel*>(parcel))->land(status);
+    land(std::unique_ptr<Parcel>(static_cast<Parcel*>(parcel)), status);
     ucp_request_free(request);
 }
 
@@ -31,20 +39,19 @@ void on_fetched(void* request, ucs_status_t status, std::size_t /*size*/, void* 
     on_sent(request, status, parcel);
 }
 
-// Calls start(parcel, parameters), and sees the operation through to the parcel's flight.
+// Calls start(parcel, parameters), and sees the operation through to the parcel's flights.
 template <class Start>
-void dispatch(Parcel contents, Start start) {
-    auto* parcel = new Parcel(std::move(contents));
+void dispatch(std::unique_ptr<Parcel> contents, Start start) {
+    Parcel* parcel = contents.release();
     ucp_request_param_t parameters{};
     parameters.op_attr_mask =
         UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
     parameters.cb.send = on_sent;
     parameters.user_data = parcel;
     parameters.memory_type = UCS_MEMORY_TYPE_HOST;
-    ++parcel->flight->pending;
     ucs_status_ptr_t request = start(*parcel, parameters);
     if (!UCS_PTR_IS_PTR(request)) {
-        std::unique_ptr<Parcel>(parcel)->land(UCS_PTR_STATUS(request));
+        land(std::unique_ptr<Parcel>(parcel), UCS_PTR_STATUS(request));
     }
 }
 
@@ -71,7 +78,9 @@ Chunk::~Chunk() {
 }
 
 void Chunk::fetch(std::byte* into, ucp_mem_h registration, const FlightPtr& flight) {
-    dispatch({flight, {}, {}, {}}, [&](Parcel& /*parcel*/, ucp_request_param_t& parameters) {
+    auto contents = std::make_unique<Parcel>();
+    contents->carry(flight);
+    dispatch(std::move(contents), [&](Parcel& /*parcel*/, ucp_request_param_t& parameters) {
         parameters.cb.recv_am = on_fetched;
         use(registration, parameters);
         return ucp_am_recv_data_nbx(worker_, std::exchange(descriptor_, nullptr), into,
@@ -81,6 +90,7 @@ void Chunk::fetch(std::byte* into, ucp_mem_h registration, const FlightPtr& flig
 
 Channel::Channel(const ucxvmm_job& job, int lane, ucp_worker_h worker)
     : job_(job), lane_(lane), worker_(worker) {
+    spare_.reserve(kMostSpareParcels);  // so that a callback need not allocate
     listen(kMessageId, on_message);
     listen(kChunkId, on_chunk);
 }
@@ -100,21 +110,61 @@ ucp_ep_h Channel::endpoint(PeerId peer) const {
     return job_.endpoint(lane_, peer_of(peer));
 }
 
-void Channel::post(PeerId to, Verb verb, std::uint64_t subject, Bytes bytes,
-                   const FlightPtr& flight) {
-    const Header header{kWireVersion, verb, self(), orders_[to].sent++, subject};
-    std::memcpy(bytes.data(), &header, sizeof(header));
-    dispatch({flight, std::move(bytes), {}, {}},
-             [&](Parcel& parcel, ucp_request_param_t& parameters) {
-                 parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-                 parameters.flags = UCP_AM_SEND_FLAG_EAGER;
-                 return ucp_am_send_nbx(endpoint(to), kMessageId, nullptr, 0, parcel.bytes.data(),
-                                        parcel.bytes.size(), &parameters);
-             });
+std::unique_ptr<Parcel> Channel::take_parcel() {
+    if (spare_.empty()) {
+        return std::make_unique<Parcel>(Parcel{&spare_});
+    }
+    std::unique_ptr<Parcel> parcel = std::move(spare_.back());
+    spare_.pop_back();
+    return parcel;
+}
+
+void Channel::post(PeerId to, const Header& header, const FlightPtr& flight) {
+    Order& order = orders_[to];
+    if (!order.unsent) {
+        order.unsent = take_parcel();
+        Writer(order.unsent->bytes).put(Envelope{kWireVersion, self(), order.sent++});
+        if (corked_) {
+            unflushed_.push_back(to);
+        }
+    }
+    Writer out(order.unsent->bytes);
+    out.put(header);
+    out.put_raw(draft_);
+    order.unsent->carry(flight);
+    if (!corked_ || order.unsent->bytes.size() >= kFullParcel) {
+        flush(to);
+    }
+    if (draft_.capacity() > kMostKeptBytes) {
+        draft_ = Bytes();
+    }
+}
+
+void Channel::flush(PeerId to) {
+    if (auto unsent = std::move(orders_[to].unsent)) {
+        dispatch(std::move(unsent), [&](Parcel& parcel, ucp_request_param_t& parameters) {
+            parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+            parameters.flags = UCP_AM_SEND_FLAG_EAGER;
+            return ucp_am_send_nbx(endpoint(to), kMessageId, nullptr, 0, parcel.bytes.data(),
+                                   parcel.bytes.size(), &parameters);
+        });
+    }
+}
+
+bool Channel::uncork() {
+    corked_ = false;
+    const bool any = !unflushed_.empty();
+    for (const PeerId to : unflushed_) {
+        flush(to);
+    }
+    unflushed_.clear();
+    return any;
 }
 
 void Channel::send_marker(PeerId to, std::uint64_t tag, const FlightPtr& flight) {
-    dispatch({flight, {}, {}, {}}, [&](Parcel& /*parcel*/, ucp_request_param_t& parameters) {
+    auto contents = take_parcel();
+    contents->carry(flight);
+    dispatch(std::move(contents), [&](Parcel& /*parcel*/, ucp_request_param_t& parameters) {
         return ucp_tag_send_nbx(endpoint(to), nullptr, 0, tag | job_.marker, &parameters);
     });
 }
@@ -122,34 +172,37 @@ void Channel::send_marker(PeerId to, std::uint64_t tag, const FlightPtr& flight)
 void Channel::send_chunk(PeerId to, std::uint64_t transfer, std::int64_t position,
                          const copy::Lease& lease, ucp_mem_h registration,
                          const FlightPtr& flight) {
-    const ChunkHeader header{self(), transfer, position};
-    dispatch(
-        {flight, {}, header, lease.hold}, [&](Parcel& parcel, ucp_request_param_t& parameters) {
-            parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-            parameters.flags = UCP_AM_SEND_FLAG_RNDV;
-            use(registration, parameters);
-            return ucp_am_send_nbx(endpoint(to), kChunkId, &parcel.header, sizeof(parcel.header),
-                                   lease.data, static_cast<std::size_t>(lease.size), &parameters);
-        });
+    auto contents = take_parcel();
+    contents->header = {self(), transfer, position};
+    contents->hold = lease.hold;
+    contents->carry(flight);
+    dispatch(std::move(contents), [&](Parcel& parcel, ucp_request_param_t& parameters) {
+        parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+        parameters.flags = UCP_AM_SEND_FLAG_RNDV;
+        use(registration, parameters);
+        return ucp_am_send_nbx(endpoint(to), kChunkId, &parcel.header, sizeof(parcel.header),
+                               lease.data, static_cast<std::size_t>(lease.size), &parameters);
+    });
 }
 
 void Channel::accept(std::span<const std::byte> bytes) {
-    const auto header = Reader(bytes).get<Header>();
-    if (header.version != kWireVersion) {
-        throw Error(Code::transport, "a peer speaks version ", header.version,
-                    " of ucxvmm's protocol and this rank speaks ", kWireVersion,
-                    "; run all ranks with one installation");
-    }
-    Reader::require(peer_of(header.from).rank < job_.size);
-    Order& order = orders_[header.from];
-    Message message{header, {bytes.begin(), bytes.end()}};
-    if (header.sequence != order.delivered) {
-        order.early.emplace(header.sequence, std::move(message));
+    Reader in(bytes);
+    const auto [version, from, sequence] = in.get<Envelope>();
+    Reader::require(version == kWireVersion && peer_of(from).rank < job_.size);
+    Order& order = orders_[from];
+    if (sequence != order.delivered) {
+        order.early.try_emplace(sequence, in.rest().begin(), in.rest().end());
         return;
     }
-    messages_.push_back(std::move(message));
-    while (auto next = order.early.extract(++order.delivered)) {
-        messages_.push_back(std::move(next.mapped()));
+    const auto deliver = [&, peer = from](std::span<const std::byte> contents) {
+        Writer out(inbox_);
+        out.put(peer);
+        out.put(std::uint64_t{contents.size()});
+        out.put_raw(contents);
+    };
+    deliver(in.rest());
+    while (const auto next = order.early.extract(++order.delivered)) {
+        deliver(next.mapped());
     }
 }
 
@@ -176,16 +229,6 @@ ucs_status_t Channel::on_chunk(void* argument, const void* header, std::size_t h
     });
     channel.fault_.keep_first(status);
     return status.ok() ? UCS_INPROGRESS : UCS_OK;
-}
-
-std::optional<Message> Channel::take_message() {
-    std::exchange(fault_, {}).throw_if_failed();
-    if (messages_.empty()) {
-        return std::nullopt;
-    }
-    Message message = std::move(messages_.front());
-    messages_.pop_front();
-    return message;
 }
 
 std::unique_ptr<Chunk> Channel::take_chunk() {

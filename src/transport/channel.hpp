@@ -6,7 +6,6 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -24,13 +23,33 @@ struct Flight {
 
 using FlightPtr = std::shared_ptr<Flight>;
 
+// Buffers are used again, unless a large table has made them longer than this.
+inline constexpr std::size_t kMostKeptBytes = std::size_t{64} << 10;
+
+struct Parcel;
+using Parcels = std::vector<std::unique_ptr<Parcel>>;
+
+// What must outlive one UCX operation.
+struct Parcel {
+    Parcels* home = nullptr;  // where it is kept for the next
+    std::vector<FlightPtr> flights;
+    Bytes bytes;
+    ChunkHeader header{};
+    copy::Hold hold;
+
+    void carry(const FlightPtr& flight) {
+        flights.push_back(flight);
+        ++flight->pending;
+    }
+};
+
 void check(ucs_status_t status, const char* call);
 
+// Valid only while it is being handled.
 struct Message {
+    PeerId from;
     Header header;
-    Bytes bytes;
-
-    [[nodiscard]] Reader body() const { return Reader(std::span(bytes).subspan(sizeof(Header))); }
+    Reader body;
 };
 
 // A chunk that a peer holds ready. The peer's staging stays in use until the chunk is fetched or
@@ -64,14 +83,16 @@ class Channel : Immovable {
     // `write` is given a Writer for the body. Failure to deliver shows in the flight.
     template <class Write>
     void send(PeerId to, Verb verb, std::uint64_t subject, const FlightPtr& flight, Write write) {
-        constexpr std::size_t kUsualSize = 512;
-        Bytes bytes;
-        bytes.reserve(kUsualSize);
-        bytes.resize(sizeof(Header));
-        Writer out(bytes);
+        draft_.clear();
+        Writer out(draft_);
         write(out);
-        post(to, verb, subject, std::move(bytes), flight);
+        post(to, {verb, subject, draft_.size()}, flight);
     }
+
+    // Between these two, the messages for one peer gather into one of UCX's. Returns whether any
+    // was sent.
+    void cork() { corked_ = true; }
+    bool uncork();
 
     void send_marker(PeerId to, std::uint64_t tag, const FlightPtr& flight);
     void send_chunk(PeerId to, std::uint64_t transfer, std::int64_t position,
@@ -79,19 +100,47 @@ class Channel : Immovable {
 
     [[nodiscard]] PeerId self() const { return id_of({job_.rank, lane_}); }
     [[nodiscard]] bool has_arrivals() const {
-        return !messages_.empty() || !chunks_.empty() || !fault_.ok();
+        return !inbox_.empty() || !chunks_.empty() || !fault_.ok();
     }
-    std::optional<Message> take_message();
+
+    // Handles every message that has arrived, and returns the first failure.
+    template <class Handle>
+    Status take_messages(Handle handle) {
+        // A message to this same worker arrives while it is being sent.
+        while (!inbox_.empty()) {
+            inbox_.swap(reading_);
+            for (Reader in(reading_); !in.rest().empty();) {
+                const auto from = in.get<PeerId>();
+                Reader all = in.take(in.get<std::uint64_t>());
+                fault_.keep_first(attempt([&] {
+                    while (!all.rest().empty()) {
+                        const auto header = all.get<Header>();
+                        const Message message{from, header, all.take(header.size)};
+                        fault_.keep_first(attempt([&] { handle(message); }));
+                    }
+                }));
+            }
+            reading_.clear();
+            if (reading_.capacity() > kMostKeptBytes) {
+                reading_ = Bytes();
+            }
+        }
+        return std::exchange(fault_, {});
+    }
+
     std::unique_ptr<Chunk> take_chunk();
 
   private:
     struct Order {
         std::uint64_t sent = 0;
         std::uint64_t delivered = 0;
-        std::map<std::uint64_t, Message> early;
+        std::map<std::uint64_t, Bytes> early;
+        std::unique_ptr<Parcel> unsent;
     };
 
-    void post(PeerId to, Verb verb, std::uint64_t subject, Bytes bytes, const FlightPtr& flight);
+    void post(PeerId to, const Header& header, const FlightPtr& flight);
+    void flush(PeerId to);
+    std::unique_ptr<Parcel> take_parcel();
     [[nodiscard]] ucp_ep_h endpoint(PeerId peer) const;
     void listen(unsigned id, ucp_am_recv_callback_t handler);
     void accept(std::span<const std::byte> bytes);
@@ -105,7 +154,12 @@ class Channel : Immovable {
     int lane_;
     ucp_worker_h worker_;
     std::unordered_map<PeerId, Order> orders_;
-    std::deque<Message> messages_;
+    Bytes draft_;
+    bool corked_ = false;
+    std::vector<PeerId> unflushed_;
+    Parcels spare_;
+    Bytes inbox_;  // for each envelope its sender, its size and its contents
+    Bytes reading_;
     std::deque<std::unique_ptr<Chunk>> chunks_;
     Status fault_;  // from a handler, which cannot throw
 };

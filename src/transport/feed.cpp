@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.hpp"
+#include "base/trace.hpp"
 #include "layout/host_copy.hpp"
 #include "transport/route.hpp"
 
@@ -42,10 +43,10 @@ Feed::~Feed() {
     }
 }
 
-void Feed::anticipate() {
+void Feed::anticipate(Way way) {
     anticipating_ = !someone_anticipates().exchange(true);
     attempt([&] {
-        way_ = Way::relay;
+        way_ = way;
         if (Piece piece{way_, {0, buffer_.layout.size()}}; anticipating_ && prepare(piece)) {
             pack(std::move(piece));
             services_.copier.launch();
@@ -128,6 +129,7 @@ void Feed::fall_back(const std::string& cause) {
 }
 
 void Feed::pack(Piece piece) {
+    const Trace trace(name_of(route()), "pack");
     staged_for(piece) += piece.range.size();
     piece.packing = std::make_shared<copy::Ticket>(route());
     if (piece.lease.hold) {  // or else it is the buffer itself
@@ -162,6 +164,7 @@ void Feed::pack_more() {
 }
 
 void Feed::send(Piece& piece) {
+    const Trace trace(name_of(route()), "send");
     Channel& channel = services_.channel;
     piece.flight = std::make_shared<Flight>();
     unsent_ -= piece.range.size();

@@ -22,8 +22,8 @@ class Feed : Immovable {
 
     ~Feed();
 
-    // Packs the first piece for the relay while the receiver is still being asked.
-    void anticipate();
+    // Packs the first piece while the receiver is still being asked.
+    void anticipate(Way way);
     void start(Way way, std::int64_t bytes);
     void on_relayed(Reader in);
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.hpp"
+#include "base/trace.hpp"
 #include "peer/node.hpp"
 
 namespace ucxvmm::transport {
@@ -29,6 +30,11 @@ void Incoming::on_data(Reader in) {
     data_.assign(in.rest().begin(), in.rest().end());
 }
 
+void Incoming::on_confirmed() {
+    Reader::require(offer_.on_loan && step_ == Step::awaiting_data);
+    confirmed_ = true;
+}
+
 void Incoming::on_failed(Reader in) {
     const auto sent = in.get<std::int64_t>();
     Status status = in.get_status();
@@ -48,7 +54,7 @@ void Incoming::start() {
         status_.keep_first(attempt([&] { buffer_ = memory::survey(buffer_.layout, {0, bytes_}); }));
     }
     if (route_ == Route::eager) {
-        step_ = Step::awaiting_data;
+        step_ = offer_.on_loan ? Step::mapping : Step::awaiting_data;
     } else if (!status_.ok() || bytes_ == 0) {
         answer();
     } else if (route_ == Route::pipeline) {
@@ -96,6 +102,8 @@ std::optional<std::vector<copy::Source>> Incoming::sources_in(const cuda::Contex
 }
 
 void Incoming::start_direct() {
+    const Trace trace(name_of(route_), "map and enqueue");
+    status_.throw_if_failed();
     if (remote()) {
         throw Error(Code::transport, "the peer is on another node, or UCXVMM_SAME_NODE is off");
     }
@@ -104,9 +112,25 @@ void Incoming::start_direct() {
         throw Error(Code::buffer, "the receive buffer is not all in the memory of one GPU");
     }
     if (const auto sources = sources_in(context)) {
-        ticket_ = std::make_shared<copy::Ticket>(Route::direct);
+        ticket_ = std::make_shared<copy::Ticket>(route_);
         services_.copier.transfer(*sources, buffer_, ticket_);
         step_ = Step::copying;
+    }
+}
+
+void Incoming::tell_lender(Borrowing outcome) {
+    if (!loan_over()) {
+        services_.channel.send(peer_, Verb::borrowed, number_, flight_,
+                               [&](Writer& out) { out.put(outcome); });
+    }
+    step_ = Step::awaiting_data;
+}
+
+void Incoming::give_up_direct(const std::string& reason) {
+    if (offer_.on_loan) {
+        tell_lender(remote() ? Borrowing::remote : Borrowing::declined);
+    } else {
+        pull(reason);
     }
 }
 
@@ -120,19 +144,21 @@ void Incoming::pull(const std::string& reason) {
 }
 
 void Incoming::unpack_data() {
+    const Trace trace("eager", "unpack");
     ticket_ = std::make_shared<copy::Ticket>(Route::eager);
     if (status_.ok()) {
         services_.copier.unpack(std::span(data_).first(static_cast<std::size_t>(bytes_)), buffer_,
                                 0, ticket_);
     }
-    step_ = Step::copying;
+    step_ = Step::unpacking;
 }
 
 void Incoming::finish_copy() {
-    if (route_ == Route::direct && !ticket_->status().ok()) {
-        pull(ticket_->status().cause);
+    if (!ticket_->status().ok()) {
+        give_up_direct(ticket_->status().cause);
+    } else if (offer_.on_loan) {
+        tell_lender(Borrowing::copied);
     } else {
-        status_.keep_first(ticket_->status());
         answer();
     }
 }
@@ -152,9 +178,12 @@ State Incoming::advance() {
     if (step_ == Step::starting) {
         start();
     }
+    if (step_ == Step::mapping && offer_.on_loan && (loan_over() || bytes_ == 0)) {
+        tell_lender(Borrowing::declined);
+    }
     if (step_ == Step::mapping) {
         if (const Status status = attempt([&] { start_direct(); }); !status.ok()) {
-            pull(status.cause);
+            give_up_direct(status.cause);
         }
         services_.send_wish(peer_);
         if (step_ == Step::mapping) {
@@ -162,14 +191,18 @@ State Incoming::advance() {
             return State::waiting;
         }
     }
-    if (step_ == Step::awaiting_data) {
-        if (data_.empty() && !sender_failed_) {
-            return State::waiting;
-        }
-        unpack_data();
-    }
     if (step_ == Step::copying && ticket_->done()) {
         finish_copy();
+    }
+    if (step_ == Step::awaiting_data) {
+        if (!confirmed_ && !loan_over()) {
+            return State::waiting;
+        }
+        confirmed_ ? answer() : unpack_data();
+    }
+    if (step_ == Step::unpacking && ticket_->done()) {
+        status_.keep_first(ticket_->status());
+        answer();
     }
     if (step_ == Step::streaming) {
         if (const State state = intake_.advance(); state != State::finished) {
@@ -183,13 +216,17 @@ State Incoming::advance() {
     if (step_ != Step::answering || flight_->pending > 0) {
         return State::busy;
     }
+    conclude();
+    return State::finished;
+}
+
+void Incoming::conclude() {
     status_.keep_first(flight_->status);
     if (bytes_ < offer_.bytes) {
         status_.keep_first(truncation(bytes_));
     }
     count_received(route_, bytes_);
     services_.complete(operation_, status_, offer_.tag, bytes_);
-    return State::finished;
 }
 
 }  // namespace ucxvmm::transport

@@ -20,6 +20,7 @@ class Incoming : public Transfer {
     void fail(const Status& status) { status_.keep_first(status); }
 
     void on_data(Reader in);
+    void on_confirmed();
     void on_failed(Reader in);
     void on_chunk(std::unique_ptr<Chunk> chunk) { intake_.on_chunk(std::move(chunk)); }
     void on_relay(Reader in) { intake_.on_relay(in); }
@@ -29,16 +30,29 @@ class Incoming : public Transfer {
     [[nodiscard]] bool matched() const { return step_ != Step::unmatched; }
 
   private:
-    enum class Step { unmatched, starting, mapping, awaiting_data, copying, streaming, answering };
+    enum class Step {
+        unmatched,
+        starting,
+        mapping,
+        copying,
+        awaiting_data,
+        unpacking,
+        streaming,
+        answering
+    };
 
     [[nodiscard]] bool remote() const;
+    [[nodiscard]] bool loan_over() const { return !data_.empty() || sender_failed_; }
     void start();
     void start_direct();
     std::optional<std::vector<copy::Source>> sources_in(const cuda::ContextPtr& context);
+    void give_up_direct(const std::string& reason);
+    void tell_lender(Borrowing outcome);
     void pull(const std::string& reason);
     void unpack_data();
     void finish_copy();
     void answer();
+    void conclude();
 
     Services& services_;
     std::uint64_t number_;
@@ -52,6 +66,7 @@ class Incoming : public Transfer {
     Step step_ = Step::unmatched;
     Route route_;
     Bytes data_;
+    bool confirmed_ = false;
     bool sender_failed_ = false;
     copy::TicketPtr ticket_;
     Intake intake_;

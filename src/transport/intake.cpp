@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.hpp"
+#include "base/trace.hpp"
 #include "layout/canonical.hpp"
 #include "layout/host_copy.hpp"
 
@@ -68,6 +69,7 @@ void Intake::on_relay(Reader in) {
     Reader::require(context_ && slab.reservation.empty() &&
                     slab.addresses.covers({address, address + range.size()}));
     route_ = Route::relay;
+    const Trace trace("relay", "map and enqueue");
     peer::Import import;
     const Status status = attempt([&, &shared = slab] {
         if (!context_->alive()) {
@@ -133,6 +135,7 @@ bool Intake::settle(Piece& piece) {
         return false;
     }
     if (!piece.unpacking) {
+        const Trace trace(name_of(route_), "unpack");
         status_.keep_first(piece.fetching->status);
         piece.unpacking = std::make_shared<copy::Ticket>(Route::pipeline);
         if (status_.ok() && piece.lease.size > 0) {
@@ -156,6 +159,7 @@ State Intake::advance() {
             if (into == nullptr) {
                 return;
             }
+            const Trace trace(name_of(route_), "fetch");
             const Piece& placed = pieces_.emplace_back(std::move(piece));
             chunks_.front()->fetch(into, placed.registration.get(), placed.fetching);
         }

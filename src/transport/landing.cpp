@@ -1,5 +1,6 @@
 #include "transport/landing.hpp"
 
+#include "base/trace.hpp"
 #include "layout/host_copy.hpp"
 #include "transport/route.hpp"
 
@@ -11,8 +12,8 @@ constexpr std::size_t kGatherBytes = std::size_t{256} << 10;
 
 }  // namespace
 
-Landing::Landing(Services& services, const layout::Layout& destination, ucxvmm_operation* operation)
-    : services_(services), target_(destination), operation_(operation) {}
+Landing::Landing(Services& services, Target destination, ucxvmm_operation* operation)
+    : services_(services), target_(std::move(destination)), operation_(operation) {}
 
 ucp_datatype_t Landing::datatype() {
     static const ucp_datatype_t type = [] {
@@ -59,6 +60,7 @@ void Landing::flush() {
     if (gathered_.empty()) {
         return;
     }
+    const Trace trace("stock", "unpack");
     const layout::Range range{gathered_from_, gathered_from_ + std::ssize(gathered_)};
     if (!target_.surveyed) {
         target_.buffer = memory::survey(target_.buffer.layout, range);

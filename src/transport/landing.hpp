@@ -14,7 +14,7 @@ namespace ucxvmm::transport {
 // generic datatype will not do even on the host, as it fails when a fragment ends inside a number.
 class Landing : public Transfer {
   public:
-    Landing(Services& services, const layout::Layout& destination, ucxvmm_operation* operation);
+    Landing(Services& services, Target destination, ucxvmm_operation* operation);
 
     static ucp_datatype_t datatype();
 

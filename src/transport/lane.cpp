@@ -4,13 +4,14 @@
 
 #include <algorithm>
 
+#include "base/trace.hpp"
 #include "peer/node.hpp"
 
 namespace ucxvmm::transport {
 namespace {
 
 // UCX hands over a few messages per poll. Taking all that are there lets them share a launch.
-constexpr int kMostPolls = 32;
+constexpr int kMostPolls = 256;
 // How soon memory that we have freed is let go by the peers that mapped it.
 constexpr std::chrono::milliseconds kChorePeriod{100};
 constexpr unsigned kPollsPerClockReading = 64;
@@ -95,33 +96,47 @@ void Lane::on_granted(PeerId peer, Reader in) {
     }
 }
 
+// The sender may have stopped waiting for this, and be done.
+void Lane::on_borrowed(Key key, Reader in) {
+    const auto outcome = in.get<Borrowing>();
+    PeerState& peer = services_.peers[key.first];
+    peer.remote = peer.remote || outcome == Borrowing::remote;
+    if (outgoing_.contains(key.second)) {
+        wake_outgoing(key.second).on_borrowed(outcome == Borrowing::copied);
+    }
+}
+
 void Lane::handle(const Message& message) {
-    const Key key{message.header.from, message.header.subject};
+    const Key key{message.from, message.header.subject};
     switch (message.header.verb) {
         case Verb::offer:
-            return on_offer(key, message.body());
+            return on_offer(key, message.body);
         case Verb::data:
-            return wake_incoming(key).on_data(message.body());
+            return wake_incoming(key).on_data(message.body);
         case Verb::failed:
-            return wake_incoming(key).on_failed(message.body());
+            return wake_incoming(key).on_failed(message.body);
         case Verb::pull:
-            return wake_outgoing(key.second).on_pull(message.body());
+            return wake_outgoing(key.second).on_pull(message.body);
         case Verb::relay:
-            return wake_incoming(key).on_relay(message.body());
+            return wake_incoming(key).on_relay(message.body);
         case Verb::relayed:
-            return wake_outgoing(key.second).on_relayed(message.body());
+            return wake_outgoing(key.second).on_relayed(message.body);
         case Verb::wish:
-            return on_wish(key.first, message.body());
+            return on_wish(key.first, message.body);
         case Verb::granted:
-            return on_granted(key.first, message.body());
+            return on_granted(key.first, message.body);
         case Verb::done:
-            return wake_outgoing(key.second).on_done(message.body());
+            return wake_outgoing(key.second).on_done(message.body);
+        case Verb::borrowed:
+            return on_borrowed(key, message.body);
+        case Verb::confirmed:
+            return wake_incoming(key).on_confirmed();
         case Verb::put:
-            return on_put(key, message.body());
+            return on_put(key, message.body);
         case Verb::get:
-            return on_get(key.first, key.second, message.body());
+            return on_get(key.first, key.second, message.body);
         case Verb::refused:
-            return on_refused(key.second, message.body());
+            return on_refused(key.second, message.body);
         default:
             Reader::require(message.header.verb == Verb::revoke);
             services_.imports.forget(key.first, key.second);
@@ -129,17 +144,19 @@ void Lane::handle(const Message& message) {
 }
 
 void Lane::take_arrivals() {
-    while (const auto message = services_.channel.take_message()) {
-        handle(*message);
-    }
+    fault_.keep_first(
+        services_.channel.take_messages([&](const Message& message) { handle(message); }));
     while (auto chunk = services_.channel.take_chunk()) {
         const Key key{static_cast<PeerId>(chunk->header().from), chunk->header().transfer};
         wake_incoming(key).on_chunk(std::move(chunk));
     }
 }
 
-// A send to this same worker can run callbacks that add to busy_ meanwhile.
-void Lane::poll_busy() {
+// Returns whether anything was sent. A send to this same worker can run callbacks that add to
+// busy_ meanwhile.
+bool Lane::poll_busy() {
+    services_.channel.cork();
+    services_.now.reset();
     polling_.swap(busy_);
     for (Busy& entry : polling_) {
         State state = State::busy;
@@ -155,6 +172,7 @@ void Lane::poll_busy() {
         }
     }
     polling_.clear();
+    return services_.channel.uncork();
 }
 
 void Lane::do_chores() {
@@ -167,17 +185,25 @@ void Lane::do_chores() {
     }
 }
 
+void Lane::serve() {
+    const bool sent = poll_busy();
+    // Whatever has just ended lets its transfer take the next step, and that may be its last.
+    if ((services_.copier.progress() || sent) && poll_busy()) {
+        poll_busy();
+    }
+}
+
 void Lane::progress() {
-    bool more = ucp_worker_progress(worker_) != 0;
+    ucp_worker_progress(worker_);
     if (services_.channel.has_arrivals()) {
-        for (int polls = 1; more && polls < kMostPolls; ++polls) {
-            more = ucp_worker_progress(worker_) != 0;
-        }
-        take_arrivals();
+        const Trace trace("lane", "arrivals");
+        int polls = 0;
+        do {
+            take_arrivals();
+        } while (++polls < kMostPolls && ucp_worker_progress(worker_) != 0);
     }
     if (!busy_.empty()) {
-        poll_busy();
-        services_.copier.progress();
+        serve();
     } else if (!services_.peers.empty() && !closing_ && ++polls_ % kPollsPerClockReading == 0) {
         do_chores();
     }

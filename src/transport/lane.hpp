@@ -23,7 +23,7 @@ class Lane : Immovable {
     // A receive buffer. Adjacent host bytes, the common case, need no layout and no allocation.
     struct Destination {
         layout::Range host_bytes;
-        layout::Layout layout;
+        std::optional<Target> target;
     };
 
     Lane(const ucxvmm_job& job, copy::Copier& copier, registration::Registrar& registrar, int index,
@@ -31,16 +31,15 @@ class Lane : Immovable {
 
     void send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer&& buffer,
               ucxvmm_operation* operation);
-    void receive(std::uint64_t tag, std::uint64_t mask, const Destination& destination,
+    void receive(std::uint64_t tag, std::uint64_t mask, Destination&& destination,
                  ucxvmm_operation* operation);
     bool probe(std::uint64_t tag, std::uint64_t mask, ucxvmm_operation* claim,
                ucxvmm_result& found);
-    static void receive_claimed(const Destination& destination, ucxvmm_operation* claim);
+    static void receive_claimed(Destination&& destination, ucxvmm_operation* claim);
     static void cancel(ucxvmm_operation* operation);
 
     void put(PeerId peer, memory::Buffer&& from, const Access& to, ucxvmm_operation* operation);
-    void get(PeerId peer, const Access& from, const layout::Layout& to,
-             ucxvmm_operation* operation);
+    void get(PeerId peer, const Access& from, Target&& to, ucxvmm_operation* operation);
 
     void progress();
 
@@ -66,7 +65,7 @@ class Lane : Immovable {
     };
 
     template <class Post>
-    void post(const Destination& destination, ucxvmm_operation* operation, Post post_to_ucx);
+    void post(Destination&& destination, ucxvmm_operation* operation, Post post_to_ucx);
     static void on_receive(void* request, ucs_status_t status, const ucp_tag_recv_info_t* info,
                            void* operation);
     void matched(ucxvmm_operation* operation, ucs_status_t status, const ucp_tag_recv_info_t& info);
@@ -82,12 +81,14 @@ class Lane : Immovable {
     void handle(const Message& message);
     Incoming& admit(Key key, Reader& in);
     void on_offer(Key key, Reader in);
+    void on_borrowed(Key key, Reader in);
     void on_wish(PeerId peer, Reader in);
     void on_granted(PeerId peer, Reader in);
     Incoming& wake_incoming(Key key);
     Outgoing& wake_outgoing(std::uint64_t number);
     void take_arrivals();
-    void poll_busy();
+    bool poll_busy();
+    void serve();
     void do_chores();
 
     Services services_;

@@ -29,7 +29,7 @@ struct Lane::Posting {
 };
 
 template <class Post>
-void Lane::post(const Destination& destination, ucxvmm_operation* operation, Post post_to_ucx) {
+void Lane::post(Destination&& destination, ucxvmm_operation* operation, Post post_to_ucx) {
     Posting& posting = Posting::of(operation);
     ucp_request_param_t parameters;  // NOLINT(*-member-init): UCX reads what the mask names
     parameters.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
@@ -40,10 +40,11 @@ void Lane::post(const Destination& destination, ucxvmm_operation* operation, Pos
     posting.host_bytes = destination.host_bytes;
     void* buffer = layout::pointer_to(destination.host_bytes.begin);
     auto count = static_cast<std::size_t>(destination.host_bytes.size());
-    if (destination.layout.node) {
+    if (destination.target) {
         parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
         parameters.datatype = Landing::datatype();
-        buffer = posting.landing = new Landing(services_, destination.layout, operation);
+        buffer = posting.landing =
+            new Landing(services_, *std::move(destination.target), operation);
         count = 1;
     }
     // The callback may run inside the call. The MPI request outlives that: our caller holds it.
@@ -58,19 +59,19 @@ void Lane::post(const Destination& destination, ucxvmm_operation* operation, Pos
     }
 }
 
-void Lane::receive(std::uint64_t tag, std::uint64_t mask, const Destination& destination,
+void Lane::receive(std::uint64_t tag, std::uint64_t mask, Destination&& destination,
                    ucxvmm_operation* operation) {
     Posting::create(operation, this);
-    post(destination, operation,
+    post(std::move(destination), operation,
          [&](void* buffer, std::size_t count, const ucp_request_param_t* parameters) {
              return ucp_tag_recv_nbx(worker_, buffer, count, tag, mask & ~services_.job.marker,
                                      parameters);
          });
 }
 
-void Lane::receive_claimed(const Destination& destination, ucxvmm_operation* claim) {
+void Lane::receive_claimed(Destination&& destination, ucxvmm_operation* claim) {
     const Posting& posting = Posting::of(claim);
-    posting.lane->post(destination, claim,
+    posting.lane->post(std::move(destination), claim,
                        [&](void* buffer, std::size_t count, const ucp_request_param_t* parameters) {
                            return ucp_tag_msg_recv_nbx(posting.lane->worker_, buffer, count,
                                                        posting.message, parameters);

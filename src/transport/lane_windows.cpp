@@ -12,19 +12,17 @@ void Lane::put(PeerId peer, memory::Buffer&& from, const Access& to, ucxvmm_oper
     start(peer, {services_.job.marker, true, &to}, std::move(from), operation);
 }
 
-void Lane::get(PeerId peer, const Access& from, const layout::Layout& to,
-               ucxvmm_operation* operation) {
-    if (from.layout.size() > to.size()) {
+void Lane::get(PeerId peer, const Access& from, Target&& to, ucxvmm_operation* operation) {
+    if (from.layout.size() > to.buffer.layout.size()) {
         throw Error(Code::truncated, "a get of ", from.layout.size(), " bytes has room for only ",
-                    to.size());
+                    to.buffer.layout.size());
     }
     // With the marker bit, no message's offer has this tag.
     const std::uint64_t tag = ++last_number_ << 32U | services_.job.marker;
-    Receive receive{operation, Target(to)};
     services_.channel.send(peer, Verb::get, tag, services_.chores, [&](Writer& out) {
         write_access(from, services_.peers[peer].encoder, out);
     });
-    pairing_.keep_receive(tag, std::move(receive));
+    pairing_.keep_receive(tag, {operation, std::move(to)});
 }
 
 layout::Layout Lane::locate(const Access& access) const {

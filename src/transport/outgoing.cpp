@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/log.hpp"
+#include "base/trace.hpp"
 #include "peer/node.hpp"
 
 namespace ucxvmm::transport {
@@ -38,11 +39,46 @@ void Outgoing::share(Offer& offer) {
     }
 }
 
+// Sharing memory costs as much as ten messages, so a buffer must first show that it comes again.
+bool Outgoing::lend(Offer& offer) {
+    if (!can_lend(buffer_, distance())) {
+        return false;
+    }
+    bool familiar = true;
+    for (const memory::Segment& segment : buffer_.segments) {
+        familiar = services_.exports.seen_before(segment.mapping.id) && familiar;
+    }
+    if (!familiar || !peer_.credit.lend()) {
+        return false;
+    }
+    const bool shared = attempt([&] { share(offer); }).ok();
+    services_.send_revocations();
+    if (!shared) {
+        peer_.credit.failed();
+    }
+    return shared;
+}
+
+void Outgoing::on_borrowed(bool copied) {
+    if (!std::exchange(on_loan_, false)) {
+        return;
+    }
+    if (copied) {
+        peer_.credit.repaid();
+        services_.channel.send(peer_id_, Verb::confirmed, number_, flight_, [](Writer&) {});
+    } else {
+        peer_.credit.failed();
+        feed_.start(Feed::Way::eager, buffer_.layout.size());
+    }
+}
+
 void Outgoing::announce(const Heading& heading) {
     RouteChoice choice = choose_route(buffer_, distance());
-    Offer offer{heading.tag, buffer_.layout.size(), peer::node_identity(),
-                {},          heading.synchronous,   buffer_.layout,
-                {}};
+    const Trace trace(name_of(choice.route), "offer");
+    Offer offer{heading.tag,           buffer_.layout.size(),
+                peer::node_identity(), {},
+                heading.synchronous,   false,
+                buffer_.layout,        {}};
     if (choice.route == Route::direct && distance() != Distance::same_process) {
         if (const Status status = attempt([&] { share(offer); }); !status.ok()) {
             choice = {Route::pipeline, status.cause};
@@ -54,7 +90,10 @@ void Outgoing::announce(const Heading& heading) {
     }
     offer.route = offered_ = choice.route;
     if (offered_ == Route::eager) {
-        feed_.start(Feed::Way::eager, offer.bytes);
+        offer.on_loan = on_loan_ = lend(offer);
+        if (!on_loan_) {
+            feed_.start(Feed::Way::eager, offer.bytes);
+        }
         awaits_done_ = heading.synchronous;
     }
     const Verb verb = heading.put != nullptr ? Verb::put : Verb::offer;
@@ -67,8 +106,8 @@ void Outgoing::announce(const Heading& heading) {
     if ((heading.tag & services_.job.marker) == 0) {
         services_.channel.send_marker(peer_id_, heading.tag, flight_);
     }
-    if (offered_ == Route::pipeline && peer_.takes_relay && in_one_context()) {
-        feed_.anticipate();
+    if (offered_ == Route::pipeline && (peer_.takes_relay || peer_.remote) && in_one_context()) {
+        feed_.anticipate(way_for(peer_.remote));
     }
 }
 
@@ -80,11 +119,11 @@ bool Outgoing::in_one_context() {
     return *in_one_context_;
 }
 
-Feed::Way Outgoing::way_for(const Pull& pull) {
+Feed::Way Outgoing::way_for(bool remote) {
     if (!in_one_context()) {
         return Feed::Way::pinned;
     }
-    if (pull.remote == 0) {
+    if (!remote) {
         return peer_.takes_relay ? Feed::Way::relay : Feed::Way::pinned;
     }
     const NicChoice choice = choose_nic_path(buffer_, services_.registrar.abilities());
@@ -100,7 +139,7 @@ void Outgoing::on_pull(Reader in) {
     Reader::require(!feed_.started() && pull.bytes > 0 && pull.bytes <= buffer_.layout.size());
     peer_.remote = pull.remote != 0;
     peer_.takes_relay = pull.relay != 0 && settings().same_node;
-    feed_.start(way_for(pull), pull.bytes);
+    feed_.start(way_for(peer_.remote), pull.bytes);
 }
 
 void Outgoing::on_done(Reader in) {
@@ -111,6 +150,13 @@ void Outgoing::on_done(Reader in) {
 }
 
 State Outgoing::advance() {
+    if (on_loan_) {
+        loan_ends_ = loan_ends_.value_or(services_.time() + Credit::kPatience);
+        if (services_.time() < *loan_ends_) {
+            return State::busy;
+        }
+        on_borrowed(false);
+    }
     if (const State state = feed_.advance(); state != State::finished) {
         return state;
     }

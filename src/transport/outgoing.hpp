@@ -27,14 +27,16 @@ class Outgoing : public Transfer {
 
     void on_pull(Reader in);
     void on_relayed(Reader in) { feed_.on_relayed(in); }
+    void on_borrowed(bool copied);
     void on_done(Reader in);
     State advance() override;
 
   private:
     [[nodiscard]] Distance distance() const;
     void share(Offer& offer);
+    bool lend(Offer& offer);
     bool in_one_context();
-    Feed::Way way_for(const Pull& pull);
+    Feed::Way way_for(bool remote);
 
     Services& services_;
     std::uint64_t number_;
@@ -46,6 +48,8 @@ class Outgoing : public Transfer {
     Route offered_ = Route::pipeline;
     std::vector<std::shared_ptr<const peer::Shared>> exports_;
     std::optional<bool> in_one_context_;
+    bool on_loan_ = false;
+    std::optional<Clock::time_point> loan_ends_;
     bool awaits_done_ = true;
     Feed feed_;
     FlightPtr flight_ = std::make_shared<Flight>();

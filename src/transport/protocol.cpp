@@ -20,7 +20,8 @@ void write_offer(const Offer& offer, layout::Encoder& layouts, Writer& out) {
     out.put(offer.node);
     out.put(offer.route);
     out.put(static_cast<std::uint8_t>(offer.synchronous));
-    if (offer.route == Route::direct) {
+    out.put(static_cast<std::uint8_t>(offer.on_loan));
+    if (offer.route == Route::direct || offer.on_loan) {
         out.put_all(offer.segments);
         layouts.encode(offer.layout, out);
     }
@@ -33,14 +34,15 @@ Offer read_offer(Reader& in, layout::Decoder& layouts) {
     offer.node = in.get<std::uint64_t>();
     offer.route = in.get<Route>();
     offer.synchronous = in.get<std::uint8_t>() != 0;
-    Reader::require(offer.bytes > 0);
-    if (offer.route == Route::direct) {
+    offer.on_loan = in.get<std::uint8_t>() != 0;
+    Reader::require(offer.bytes > 0 && (offer.route == Route::eager
+                                            ? offer.bytes <= kEagerBytes
+                                            : !offer.on_loan && (offer.route == Route::direct ||
+                                                                 offer.route == Route::pipeline)));
+    if (offer.route == Route::direct || offer.on_loan) {
         offer.segments = in.get_all<SharedSegment>();
         offer.layout = layouts.decode(in);
         Reader::require(offer.layout.size() == offer.bytes);
-    } else {
-        Reader::require(offer.route == Route::pipeline ||
-                        (offer.route == Route::eager && offer.bytes <= kEagerBytes));
     }
     return offer;
 }

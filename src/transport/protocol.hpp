@@ -5,6 +5,7 @@
 // k-th offer with that tag, because a receive that matches one of them matches them all.
 //
 //     eager      offer, data ->                  (<- done, if synchronous)
+//     on loan    offer ->    <- borrowed    confirmed, or else data ->
 //     direct     offer ->    (<- wish    granted ->)    <- done
 //     relay      offer ->    <- pull    relay ->    <- relayed    <- done
 //     otherwise  offer ->    <- pull    chunks ->    <- done
@@ -24,7 +25,7 @@
 
 namespace ucxvmm::transport {
 
-inline constexpr std::uint16_t kWireVersion = 2;
+inline constexpr std::uint32_t kWireVersion = 2;
 
 // A lane of a rank.
 using PeerId = std::uint32_t;
@@ -37,28 +38,35 @@ inline ucxvmm_peer peer_of(PeerId id) {
     return {static_cast<int>(id / UCXVMM_MAX_LANES), static_cast<int>(id % UCXVMM_MAX_LANES)};
 }
 
-enum class Verb : std::uint16_t {
-    offer,    // an Offer
-    data,     // the packed bytes of an eager message
-    failed,   // the bytes sent so far and a status: no more will come
-    pull,     // a Pull
-    relay,    // a RelayedPiece
-    relayed,  // its range and a status: the staging is free again
-    done,     // a status
-    wish,     // a mailbox, and the buffer ids of the VMM handles to put in it
-    granted,  // a status
-    revoke,   // the subject is a buffer id to unmap
-    put,      // an Access and an Offer
-    get,      // an Access; the subject is the tag for the offer that answers it
-    refused,  // a status, for the get with this subject
+enum class Verb : std::uint64_t {
+    offer,      // an Offer
+    data,       // the packed bytes of an eager message
+    failed,     // the bytes sent so far and a status: no more will come
+    pull,       // a Pull
+    relay,      // a RelayedPiece
+    relayed,    // its range and a status: the staging is free again
+    done,       // a status
+    wish,       // a mailbox, and the buffer ids of the VMM handles to put in it
+    granted,    // a status
+    revoke,     // the subject is a buffer id to unmap
+    borrowed,   // a Borrowing
+    confirmed,  // nothing: the loan lasted until it was borrowed
+    put,        // an Access and an Offer
+    get,        // an Access; the subject is the tag for the offer that answers it
+    refused,    // a status, for the get with this subject
+};
+
+// An active message is an envelope, and then one or more headers, each followed by its body.
+struct Envelope {
+    std::uint32_t version;
+    PeerId from;
+    std::uint64_t sequence;  // UCX promises no order among active messages
 };
 
 struct Header {
-    std::uint16_t version;
     Verb verb;
-    PeerId from;
-    std::uint64_t sequence;  // UCX promises no order among active messages
-    std::uint64_t subject;   // the sender's number for the transfer, unless the verb says otherwise
+    std::uint64_t subject;  // the sender's number for the transfer, unless the verb says otherwise
+    std::uint64_t size;
 };
 
 struct ChunkHeader {
@@ -72,6 +80,9 @@ struct Pull {
     std::uint32_t remote;  // whether the two are on different nodes
     std::uint32_t relay;   // whether the receiver can take relayed pieces
 };
+
+// The answer to an eager offer on loan. `remote` also says that the receiver is on another node.
+enum class Borrowing : std::uint8_t { copied, declined, remote };
 
 struct RelayedPiece {
     peer::Shared slab;
@@ -90,6 +101,7 @@ struct Offer {
     std::uint64_t node = 0;
     Route route = Route::pipeline;
     bool synchronous = false;
+    bool on_loan = false;  // eager, but the receiver may try the direct route first
 
     // For the direct route. A process that sends to itself has no need of segments.
     layout::Layout layout;

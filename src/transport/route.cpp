@@ -22,12 +22,7 @@ std::int64_t shortest_block(const layout::Node& node) {
     return shortest;
 }
 
-}  // namespace
-
-RouteChoice choose_route(const memory::Buffer& buffer, Distance distance) {
-    if (buffer.layout.size() <= kEagerBytes) {
-        return {Route::eager, {}};
-    }
+RouteChoice choose_long_route(const memory::Buffer& buffer, Distance distance) {
     if (distance == Distance::remote) {
         return {Route::pipeline, "the peer is on another node, or UCXVMM_SAME_NODE is off"};
     }
@@ -52,6 +47,20 @@ RouteChoice choose_route(const memory::Buffer& buffer, Distance distance) {
                 text("the send buffer spans over ", kMostSharedAllocations, " allocations")};
     }
     return {Route::direct, {}};
+}
+
+}  // namespace
+
+RouteChoice choose_route(const memory::Buffer& buffer, Distance distance) {
+    return buffer.layout.size() <= kEagerBytes ? RouteChoice{Route::eager, {}}
+                                               : choose_long_route(buffer, distance);
+}
+
+bool can_lend(const memory::Buffer& buffer, Distance distance) {
+    return distance == Distance::maybe_same_node && !buffer.on_host &&
+           buffer.segments.size() <= kMostSharedAllocations &&
+           std::all_of(buffer.segments.begin(), buffer.segments.end(),
+                       [](const memory::Segment& one) { return one.mapping.shareable; });
 }
 
 bool reaches_staging(const registration::Abilities& abilities) {

@@ -27,6 +27,9 @@ struct RouteChoice {
 // the receiver must ask for, which it may also do in place of the direct one.
 RouteChoice choose_route(const memory::Buffer& buffer, Distance distance);
 
+// Whether the receiver of an eager message might read the buffer itself.
+bool can_lend(const memory::Buffer& buffer, Distance distance);
+
 // Shorter blocks cost more as transfers of their own than they do to pack.
 inline constexpr std::int64_t kInPlaceBytes = 65536;
 

@@ -11,6 +11,7 @@
 #include "peer/imports.hpp"
 #include "registration/registrar.hpp"
 #include "transport/channel.hpp"
+#include "transport/credit.hpp"
 
 namespace ucxvmm::transport {
 
@@ -24,6 +25,7 @@ struct PeerState {
     bool takes_relay = false;                   // as of its last pull
     bool relay_failed = false;                  // we cannot map its staging
     std::vector<std::uint64_t> awaiting_grant;  // its transfers that lack a VMM handle
+    Credit credit;
 };
 
 // What the transfers of one lane work with.
@@ -63,6 +65,9 @@ struct Services {
         }
     }
 
+    // The clock is read once for each round of polling.
+    Clock::time_point time() { return now ? *now : now.emplace(Clock::now()); }
+
     const ucxvmm_job& job;
     copy::Copier& copier;
     registration::Registrar& registrar;
@@ -70,12 +75,14 @@ struct Services {
     peer::Exports exports;
     peer::Imports imports;
     std::unordered_map<PeerId, PeerState> peers;
+    std::optional<Clock::time_point> now;
     FlightPtr chores = std::make_shared<Flight>();  // messages that belong to no transfer
 };
 
 // A receive buffer. It is surveyed when the receive is posted, which is usually before anyone
 // waits for it. That fails if the allocation is shorter than the type, yet it may hold the message.
 struct Target {
+    explicit Target(memory::Buffer whole) : buffer(std::move(whole)), surveyed(true) {}
     explicit Target(const layout::Layout& layout) : buffer{layout, {}} {
         surveyed = attempt([&] { buffer = memory::survey(layout, {0, layout.size()}); }).ok();
     }

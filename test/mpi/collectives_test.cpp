@@ -250,10 +250,9 @@ TEST_F(Collectives, BetweenTwoGroups) {
 TEST_F(Collectives, SeveralAtOnceWithTypesThatAreAlreadyFreed) {
     std::list<Array> arrays;
     std::vector<MPI_Request> requests(static_cast<std::size_t>(2 * ranks()));
-    for (std::size_t i = 0; i < requests.size(); ++i) {
+    for (MPI_Request& request : requests) {
         const Array& array = arrays.emplace_back(Kind::device, sent(ranks()), seed_of(rank()));
-        MPI_Ialltoall(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, array.data(), 1, sent(), comm,
-                      &requests[i]);
+        MPI_Ialltoall(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, array.data(), 1, sent(), comm, &request);
     }
     MPI_Status status;
     std::for_each(requests.rbegin(), requests.rend(),

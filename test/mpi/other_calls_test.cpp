@@ -33,6 +33,7 @@ TEST_F(OtherCalls, ALongReplaceStaysOnTheDevice) {
 }
 
 // The second type has no gaps and lies at MPI_BOTTOM, which MPICH would take for host memory.
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): the loops only list the cases
 TEST_F(OtherCalls, PartitionedSends) {
     constexpr int kParts = 4;
     for (const int size : {kSmall, kLarge}) {
@@ -64,14 +65,21 @@ TEST_F(OtherCalls, PartitionedSends) {
     }
 }
 
-TEST_F(OtherCalls, ABufferForSendsMustBeOnTheHost) {
+TEST_F(OtherCalls, ABufferForSendsMustBeWithinTheCpusReach) {
     const Memory buffer(Kind::device, kLarge);
     const int error = MPI_Buffer_attach(buffer.data(), kLarge);
     EXPECT_EQ(class_of(error), MPI_ERR_BUFFER);
     EXPECT_NE(text_of(error).find("MPI_Buffer_attach needs host memory"), std::string::npos);
+
+    const Memory managed(Kind::managed, kLarge);
+    ASSERT_EQ(MPI_Buffer_attach(managed.data(), kLarge), MPI_SUCCESS);
+    void* detached = nullptr;
+    int size = 0;
+    MPI_Buffer_detach(&detached, &size);
 }
 
-// Only one rank's buffer is on a GPU. The other must not be left waiting in a collective call.
+// Only one rank's buffer is beyond the CPU's reach. The other must not be left waiting in a
+// collective call.
 TEST_F(OtherCalls, FilesRefuseGpuMemory) {
     int owner = getpid();
     MPI_Bcast(&owner, 1, MPI_INT, 0, comm);
@@ -81,7 +89,7 @@ TEST_F(OtherCalls, FilesRefuseGpuMemory) {
                             MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
                             MPI_INFO_NULL, &file),
               MPI_SUCCESS);
-    const Array array(sender ? Kind::device : Kind::host, Type::strided(kSmall));
+    const Array array(sender ? Kind::device : Kind::managed, Type::strided(kSmall));
     MPI_Request request = MPI_REQUEST_NULL;
     const auto refused = [&](int error) {
         EXPECT_EQ(class_of(error), sender ? MPI_ERR_BUFFER : MPI_SUCCESS);

@@ -115,6 +115,7 @@ TEST_F(Reductions, Scans) {
 TEST_F(Reductions, AUsersOperationOnATypeWithGaps) {
     MPI_Op keep_left = MPI_OP_NULL;
     MPI_Op_create(
+        // NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature
         [](void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
             for (int i = 0; i < *count; ++i) {
                 static_cast<int*>(inout)[3 * i + 1] = static_cast<int*>(in)[3 * i + 1];
@@ -191,6 +192,53 @@ TEST_F(Reductions, APersistentAllreduceSeesEachNewInput) {
             EXPECT_EQ(out.get(), counting(first + ranks() - 1, length));
         }
         MPI_Request_free(&request);
+    }
+}
+
+// The request takes the place of a send that MPI_Start passes over.
+TEST_F(Reductions, APersistentOneIsInactiveUntilItIsStarted) {
+    in_every_way([&] {
+        const Numbers data(terms(count()), kind);
+        MPI_Request request = MPI_REQUEST_NULL;
+        MPI_Status status;
+        MPI_Send_init(nullptr, 0, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD, &request);
+        MPI_Request_free(&request);
+        MPI_Allreduce_init(MPI_IN_PLACE, data.data(), count(), MPI_INT, MPI_SUM, comm,
+                           MPI_INFO_NULL, &request);
+        MPI_Wait(&request, &status);
+        MPI_Start(&request);
+        MPI_Wait(&request, &status);
+        MPI_Request_free(&request);
+        EXPECT_EQ(data.get(), sums(0, count()));
+    });
+}
+
+// A type's attributes go when the last reference to it does.
+TEST_F(Reductions, APersistentOneLetsGoOfItsType) {
+    for (const int length : {3, kLarge}) {
+        bool gone = false;
+        int key = MPI_KEYVAL_INVALID;
+        MPI_Type_create_keyval(
+            MPI_TYPE_NULL_COPY_FN,
+            [](MPI_Datatype, int, void* flag, void*) {
+                *static_cast<bool*>(flag) = true;
+                return MPI_SUCCESS;
+            },
+            &key, nullptr);
+        MPI_Op keep = MPI_OP_NULL;
+        MPI_Op_create([](void*, void*, int*, MPI_Datatype*) {}, 1, &keep);
+        {
+            const Type all = Type::make(MPI_Type_contiguous, length, MPI_INT);
+            MPI_Type_set_attr(all, key, &gone);
+            const Numbers data(terms(length));
+            MPI_Request request = MPI_REQUEST_NULL;
+            MPI_Allreduce_init(MPI_IN_PLACE, data.data(), 1, all, keep, comm, MPI_INFO_NULL,
+                               &request);
+            MPI_Request_free(&request);
+        }
+        EXPECT_TRUE(gone);
+        MPI_Op_free(&keep);
+        MPI_Type_free_keyval(&key);
     }
 }
 

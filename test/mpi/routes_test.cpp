@@ -35,7 +35,7 @@ TEST_F(Routes, HostMemoryOnEitherSide) {
 }
 
 TEST_F(Routes, ReadyTransfersShareLaunches) {
-    constexpr int kMessages = 26;
+    constexpr int kMessages = 104;
     for (const int bytes : {kSmall, 20'000}) {
         std::vector<std::unique_ptr<Array>> arrays;
         std::vector<MPI_Request> requests;
@@ -56,7 +56,7 @@ TEST_F(Routes, ReadyTransfersShareLaunches) {
             EXPECT_TRUE(arrays[i]->holds(message_of(arrays[i]->type, 1 + i)));
         }
         // The other launches follow the arrival of data, which nothing here times.
-        EXPECT_LE(traffic.on(sender ? "eager" : "direct").launches, 2U);
+        EXPECT_LE(traffic.on(sender ? "eager" : "direct").launches, 1U);
     }
 }
 

@@ -39,11 +39,13 @@ class Windows : public Group {
         return error;
     }
 
-    int put(const Array& from, const Type& there, MPI_Win window, MPI_Aint at = 0) const {
+    [[nodiscard]] int put(const Array& from, const Type& there, MPI_Win window,
+                          MPI_Aint at = 0) const {
         return MPI_Put(from.data(), from.type.count, from.type, next, at, there.count, there,
                        window);
     }
-    int get(const Array& to, const Type& there, MPI_Win window, MPI_Aint at = 0) const {
+    [[nodiscard]] int get(const Array& to, const Type& there, MPI_Win window,
+                          MPI_Aint at = 0) const {
         return MPI_Get(to.data(), to.type.count, to.type, next, at, there.count, there, window);
     }
 
@@ -128,6 +130,16 @@ TEST_F(Windows, BetweenAnyKindsOfMemory) {
     }
 }
 
+TEST_F(Windows, AHostWindowMayBeginAnywhere) {
+    for (const Kind origin : {Kind::host, Kind::device}) {
+        const Array exposed(Kind::host, {MPI_BYTE, kSmall}, 0, 4);
+        const Array from(origin, exposed.type, 1);
+        const Window window(exposed);
+        during(Epoch::fence, window, [&] { return put(from, exposed.type, window); });
+        EXPECT_TRUE(exposed.holds(from.packed()));
+    }
+}
+
 TEST_F(Windows, F2_APutOfTwoHandlesInOneReservation) {
     constexpr std::size_t kSize = 2 * kGranule;
     Reservation from(kSize);
@@ -159,7 +171,7 @@ TEST_F(Windows, AGetIsVisibleAfterALocalFlushOrItsRequest) {
         Array to(Kind::device, Type::strided(size, 20));
         const Window window(exposed);
         during(Epoch::lock_all, window, [&] {
-            get(to, exposed.type, window);
+            EXPECT_EQ(get(to, exposed.type, window), MPI_SUCCESS);
             MPI_Win_flush_local(next, window);
             EXPECT_TRUE(to.holds(expected));
             to.refill(0);

@@ -27,6 +27,13 @@ stats_name_the_route() {
             launch "$limit" 2 "$programs/examples/halo"
 }
 
+a_profiler_sees_the_steps_of_each_route() {
+    local -x NVTX_INJECTION64_PATH=$programs/test/.libs/profiler.so
+    prints "range 'direct: map and enqueue' count=120 " launch "$limit" 2 "$programs/examples/halo" &&
+        UCXVMM_SAME_NODE=off prints "range 'pipeline: unpack' count=120 " \
+            launch "$limit" 2 "$programs/examples/halo"
+}
+
 nothing_is_printed_unasked() {
     [[ $(launch "$limit" 2 "$programs/examples/halo" 2>&1 | wc -l) == 1 ]]
 }
@@ -116,6 +123,7 @@ an_unsafe_ucx_setting_is_overridden_with_one_warning() {
 check mpichversion_names_the_device
 check halo_matches_the_serial_run
 check stats_name_the_route
+check a_profiler_sees_the_steps_of_each_route
 check nothing_is_printed_unasked
 check each_rank_explains_a_fallback_once
 check a_bad_setting_stops_the_job

@@ -12,6 +12,7 @@
 #include <mutex>
 #include <optional>
 
+#include "copy/job.hpp"
 #include "test/sim/physical.hpp"
 
 namespace sim {
@@ -96,8 +97,14 @@ class KernelMemory {
     }
 
     // The interface of the library's kernels.
-    [[nodiscard]] std::uint64_t constant(std::int64_t array, std::uint64_t index) const {
-        return word<std::uint64_t>(array + static_cast<std::int64_t>(index * 8));
+    template <class Word>
+    [[nodiscard]] Word constant(std::int64_t address) const {
+        return word<Word>(address);
+    }
+    void prefetch(std::int64_t address) const { (void)word<char>(address); }
+    [[nodiscard]] const ucxvmm::copy::Job& job(std::int64_t address) const {
+        return *reinterpret_cast<const ucxvmm::copy::Job*>(
+            at(static_cast<std::uintptr_t>(address), sizeof(ucxvmm::copy::Job)));
     }
     template <class Word>
     [[nodiscard]] Word load(std::int64_t address) const {

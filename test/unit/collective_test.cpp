@@ -27,7 +27,7 @@ struct Rank {
         Bytes& area = slice.area == UCXVMM_SCRATCH ? scratch : in ? input : output;
         const std::int64_t first =
             slice.area >= UCXVMM_INPUT_BLOCK ? slice.at * slice.bytes : slice.at;
-        area.at(static_cast<std::size_t>(first + slice.bytes - 1));
+        (void)area.at(static_cast<std::size_t>(first + slice.bytes - 1));
         return area.data() + first;
     }
 

@@ -87,6 +87,27 @@ TEST_F(Copying, AnyPartOfAnyLayoutToAnyOther) {
     });
 }
 
+TEST_F(Copying, LongBlocksAtEveryMisalignment) {
+    const Sample gapped = sample_of(repeat(2050, 528, bytes_at(0, 512)));
+    const Sample plain = sample_of(bytes_at(0, gapped.layout.size()));
+    for (const std::int64_t skew : {1, 2, 3, 4, 12}) {
+        EXPECT_TRUE(copies(gapped, plain, {.to_position = skew, .lead = skew})) << skew;
+        EXPECT_TRUE(copies(plain, gapped, {.from_position = 16 - skew, .lead = skew})) << skew;
+        EXPECT_TRUE(copies(plain, plain, {.from_position = skew})) << skew;
+    }
+    EXPECT_TRUE(copies(gapped, gapped, {.from_position = 21, .to_position = 5, .lead = 1}));
+    EXPECT_TRUE(copies(gapped, gapped, {.from_position = 21, .to_position = 4, .lead = 1}));
+}
+
+TEST_F(Copying, ALongStructMemberByMember) {
+    const Sample members =
+        sample_of(layout::sequence({repeat(100'000, 12, bytes_at(0, 8)), bytes_at(-100, 7),
+                                    repeat(100'000, 5, bytes_at(2'000'000, 3))}));
+    const Sample plain = sample_of(bytes_at(0, members.layout.size()));
+    EXPECT_TRUE(copies(members, members, {.from_position = 5, .short_by = 9}));
+    EXPECT_TRUE(copies(plain, members, {.to_position = 11}));
+}
+
 TEST_F(Copying, TransposesOfAnySizeAndOrderOfAxes) {
     for (unsigned seed = 0; seed < 40; ++seed) {
         const kit::Draw draw = kit::seeded(seed);

@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "layout/canonical.hpp"
+#include "transport/credit.hpp"
 #include "transport/pairing.hpp"
 #include "transport/route.hpp"
 
@@ -79,6 +80,25 @@ TEST(Route, FollowsSizeDistanceAndMemory) {
     EXPECT_EQ(choose_route(mixed, Distance::same_process).route, Route::pipeline);
     EXPECT_NE(choose_route(buffer_of(8193, false), kNear).reason.find("managed"),
               std::string::npos);
+}
+
+TEST(Credit, PausesLongerAfterEachFailureUntilALoanIsRepaid) {
+    Credit credit;
+    const auto pause_after_failing = [&] {
+        credit.failed();
+        credit.failed();
+        int refused = 0;
+        while (!credit.lend()) {
+            ++refused;
+        }
+        return refused;
+    };
+    EXPECT_TRUE(credit.lend());
+    for (const int expected : {1, 3, 7, 15, 31, 63, 127, 255, 256, 256}) {
+        EXPECT_EQ(pause_after_failing(), expected);
+    }
+    credit.repaid();
+    EXPECT_EQ(pause_after_failing(), 1);
 }
 
 TEST(Pairing, KeepsEachTagsOrderWhicheverSideComesFirst) {

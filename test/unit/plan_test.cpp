@@ -36,6 +36,20 @@ TEST(Plan, MultiplyingDividesExactly) {
     }
 }
 
+TEST(Plan, SoItDoesIn32Bits) {
+    constexpr std::uint32_t kTop = kNarrowBytes - 1;
+    for (const std::uint32_t value : {1U, 2U, 3U, 7U, 24U, 641U, 4097U, (1U << 30U) + 1, kTop}) {
+        const Divisor divisor = divisor_for(value);
+        const std::uint32_t last = kTop / value * value;
+        for (const std::uint32_t n : {0U, value - 1, value, last - 1, last, kTop}) {
+            EXPECT_EQ(divide(n, static_cast<std::uint32_t>(divisor.narrow),
+                             static_cast<std::uint32_t>(divisor.shift)),
+                      n / value)
+                << n << " / " << value;
+        }
+    }
+}
+
 TEST(Plan, UsesTheWidestWordThatBothEndsAllow) {
     using Words = std::vector<unsigned>;
     const Layout plain = bytes_at(4096, 1 << 20);
@@ -43,6 +57,14 @@ TEST(Plan, UsesTheWidestWordThatBothEndsAllow) {
     EXPECT_EQ(words_for(repeat(4096, 2096, bytes_at(0, 24)), plain, 24 << 12), Words{8});
     EXPECT_EQ(words_for(repeat(4096, 34, bytes_at(0, 16)), plain, 1 << 16), Words{2});
     EXPECT_EQ(words_for(plain.shifted(4), plain, 1 << 16), Words{4});
+}
+
+TEST(Plan, LongCopiesHaveWideWordsAtAnyAlignmentAndAJobForEachMember) {
+    const Layout plain = bytes_at(4096, 4 << 20);
+    EXPECT_EQ(words_for(repeat(4096, 1024, bytes_at(4097, 512)), plain, 2 << 20), std::vector{16U});
+    const Layout members = layout::sequence(
+        {repeat(1 << 18, 8, bytes_at(0, 4)), repeat(1 << 17, 16, bytes_at(4 << 20, 8))});
+    EXPECT_EQ(words_for(members.shifted(4096), plain, 2 << 20), (std::vector{4U, 8U}));
 }
 
 TEST(Plan, OddEndsDoNotNarrowTheMiddle) {

@@ -72,7 +72,7 @@ class ZeroCopy : public testing::Test {
         const std::uint64_t received = counted.received_messages;
         std::array<ucxvmm_operation, 2> operations{};
         results.clear();
-        lane.receive(0, 0, {{}, shape(to_block, to.data())}, operations.data());
+        lane.receive(0, 0, {{}, Target(shape(to_block, to.data()))}, operations.data());
         lane.send(0, 0, false, memory::survey(shape(from_block, from.data()), {0, kBytes}),
                   &operations[1]);
         while (results.size() < 2) {

@@ -1,0 +1,85 @@
+// Short messages from a buffer that is used again, which the receiver may read directly.
+#include <chrono>
+#include <thread>
+
+#include "test/mpi/fixture.hpp"
+
+namespace kit {
+namespace {
+
+using std::chrono::microseconds;
+
+class Loans : public Pair {
+  protected:
+    // Enough to outlast the longest pause in lending.
+    static constexpr std::uint64_t kRounds = 600;
+
+    // Sends until a message arrives without the sender's packing it. Tells whether one did.
+    bool lend_once(Array& array) {
+        int lent = 0;
+        for (std::uint64_t round = 1; round < kRounds && lent == 0; ++round) {
+            array.refill(sender ? round : 0);
+            const Traffic traffic;
+            MPI_Request request = sender ? start_send(array) : start_receive(array);
+            // The sender's patience starts when it waits.
+            std::this_thread::sleep_for(microseconds(sender ? 3000 : 0));
+            EXPECT_EQ(wait(request), MPI_SUCCESS);
+            EXPECT_TRUE(sender || array.holds(message_of(sent, round)));
+            EXPECT_EQ(sender ? traffic.sent() : traffic.received(), "eager");
+            lent = traffic.on("eager").launches == 0 ? 1 : 0;
+            MPI_Bcast(&lent, 1, MPI_INT, 0, comm);
+        }
+        return lent != 0;
+    }
+
+    const Type sent = Type::strided(kSmall);
+    const Type received = Type::strided(kSmall, 20);
+};
+
+TEST_F(Loans, AWaitingReceiveCopiesInOneKernel) {
+    if (best_route() != "direct") {
+        GTEST_SKIP() << "needs two ranks on one node";
+    }
+    for (const Kind kind : {Kind::device, Kind::vmm}) {
+        Array array(kind, sender ? sent : received);
+        EXPECT_TRUE(lend_once(array));
+        // The next is on loan too, and must complete though nobody borrows it.
+        array.refill(sender ? 7 : 0);
+        if (sender) {
+            EXPECT_EQ(send(array), MPI_SUCCESS);
+            array.refill(8);
+        }
+        MPI_Barrier(comm);
+        if (!sender) {
+            EXPECT_EQ(receive(array), MPI_SUCCESS);
+            EXPECT_TRUE(array.holds(message_of(sent, 7)));
+        }
+    }
+}
+
+// The receiver comes at about the time that the sender stops waiting for it.
+TEST_F(Loans, TheSenderMayOverwriteOrFreeItsBufferOnReturn) {
+    std::optional<Array> array;
+    for (std::uint64_t round = 1; round < kRounds; ++round) {
+        if (!array) {
+            array.emplace(sender || round % 7 != 0 ? Kind::device : Kind::host,
+                          sender ? sent : received);
+        }
+        array->refill(sender ? round : 0);
+        MPI_Barrier(comm);
+        const auto until =
+            std::chrono::steady_clock::now() + microseconds(sender ? 0 : round * 37 % 260);
+        while (std::chrono::steady_clock::now() < until) {
+        }
+        EXPECT_EQ(sender ? send(*array) : receive(*array), MPI_SUCCESS);
+        EXPECT_TRUE(sender || array->holds(message_of(sent, round))) << "round " << round;
+        if (round % 5 == 0) {
+            array.reset();
+        } else if (sender) {
+            array->refill(0);
+        }
+    }
+}
+
+}  // namespace
+}  // namespace kit
