@@ -16,8 +16,6 @@ test_mpich_subject_CPPFLAGS = $(MPI_CPPFLAGS)
 test_mpich_subject_LDADD = -L$(mpidir)/lib -lmpi
 test_mpich_subject_LDFLAGS = $(MPI_LINKING)
 
-programs: test/mpich/yield.la test/mpich/runtime.la test/mpich/subject
-
 EXTRA_DIST += \
     test/mpich/build.sh \
     test/mpich/execute.sh \
