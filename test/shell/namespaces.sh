@@ -41,16 +41,21 @@ only_remote_routes_carried_messages() {
         ! grep -E '^ucxvmm: rank=[01] route=(direct|relay) .*(sent|received)=[1-9]' "$log"
 }
 
-run_across_the_wire() {
-    local status=0
-    # A message to oneself never crosses the wire.
-    local -a tests=("$programs/test/mpi/tests"
-        "--gtest_filter=-Lifetime.*:Packing.*:*ToOneself*:*WithinCommSelf*:$elsewhere")
+# launch_on_two_nodes FILTER
+launch_on_two_nodes() {
+    local -a tests=("$programs/test/mpi/tests" "--gtest_filter=$1")
     # mpiexec stays outside: its ranks reach it through descriptors that they inherit.
     EXPECT_REMOTE=1 UCX_TLS=tcp,self UCX_NET_DEVICES=wire UCX_PROTO_ENABLE=n between_namespaces \
-        launch "$limit" 1 ip netns exec node1 "${tests[@]}" : -n 1 ip netns exec node2 "${tests[@]}" 2>&1 |
+        launch "$limit" 1 ip netns exec node1 "${tests[@]}" : -n 1 ip netns exec node2 "${tests[@]}" 2>&1
+}
+
+run_across_the_wire() {
+    local status=0
+    # A message to oneself never crosses the wire, and the tests of groups send some.
+    launch_on_two_nodes "-Lifetime.*:Packing.*:*ToOneself*:*WithinCommSelf*:$elsewhere:$groups" |
         tee "$scratch/namespaces.out" || status=$?
     check only_remote_routes_carried_messages
+    launch_on_two_nodes "$groups" || status=$?
     return $status
 }
 
