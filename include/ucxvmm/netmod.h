@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* Raise this with every change to the declarations below. */
-enum { UCXVMM_NETMOD_REVISION = 2 };
+enum { UCXVMM_NETMOD_REVISION = 3 };
 
 enum { UCXVMM_MAX_LANES = 64 };
 
@@ -264,6 +264,9 @@ void ucxvmm_count_stock_send(int64_t bytes);
 /* Starts a receive into any memory. */
 ucxvmm_code ucxvmm_receive(int lane, uint64_t tag, uint64_t mask, const ucxvmm_buffer* buffer,
                            ucxvmm_operation* operation);
+/* The same at less cost, for adjacent bytes of a process that has only host memory. */
+ucxvmm_code ucxvmm_receive_bytes(int lane, uint64_t tag, uint64_t mask, void* address,
+                                 int64_t bytes, ucxvmm_operation* operation);
 /* Looks for a message. With `claim`, takes it out of matching for ucxvmm_receive_claimed(). */
 bool ucxvmm_probe(int lane, uint64_t tag, uint64_t mask, ucxvmm_operation* claim,
                   ucxvmm_result* found);
@@ -290,6 +293,8 @@ ucxvmm_code ucxvmm_get(int lane, ucxvmm_peer peer, const ucxvmm_buffer* to,
                        const ucxvmm_access* from, ucxvmm_operation* operation);
 
 /* ---- Statistics, counted while UCXVMM_STATS is on ---- */
+
+bool ucxvmm_counting(void);
 
 typedef struct ucxvmm_counters {
     uint64_t sent_messages;

@@ -14,8 +14,12 @@ ucxvmm_code fail(Status status) noexcept;
 
 template <class Function>
 ucxvmm_code guarded(Function&& function) noexcept {
-    Status status = attempt(function);
-    return status.ok() ? UCXVMM_OK : fail(std::move(status));
+    try {
+        function();
+        return UCXVMM_OK;
+    } catch (...) {
+        return fail(attempt([] { throw; }));
+    }
 }
 
 }  // namespace ucxvmm::api

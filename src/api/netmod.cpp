@@ -136,6 +136,14 @@ ucxvmm_code ucxvmm_receive(int lane, uint64_t tag, uint64_t mask, const ucxvmm_b
         [&] { Runtime::get().lane(lane).receive(tag, mask, destination_of(*buffer), operation); });
 }
 
+ucxvmm_code ucxvmm_receive_bytes(int lane, uint64_t tag, uint64_t mask, void* address,
+                                 int64_t bytes, ucxvmm_operation* operation) {
+    return guarded([&] {
+        const int64_t first = ucxvmm::layout::address_of(address);
+        Runtime::get().lane(lane).receive_bytes(tag, mask, {first, first + bytes}, operation);
+    });
+}
+
 bool ucxvmm_probe(int lane, uint64_t tag, uint64_t mask, ucxvmm_operation* claim,
                   ucxvmm_result* found) {
     bool any = false;
@@ -173,6 +181,10 @@ ucxvmm_code ucxvmm_progress(int lane) {
             found->progress();
         }
     });
+}
+
+bool ucxvmm_counting() {
+    return ucxvmm::settings().stats;
 }
 
 ucxvmm_code ucxvmm_route_counters(const char* route, ucxvmm_counters* counters) {

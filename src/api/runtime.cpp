@@ -37,12 +37,8 @@ transport::Lane* Runtime::attach(int index) {
     return lane.get();
 }
 
-transport::Lane& Runtime::lane(int index) {
-    transport::Lane* found = find_lane(index);
-    if (found == nullptr) {
-        throw Error(Code::internal, "lane ", index, " is used before it has a UCX worker");
-    }
-    return *found;
+void Runtime::refuse(int index) {
+    throw Error(Code::internal, "lane ", index, " is used before it has a UCX worker");
 }
 
 void Runtime::quiesce() {

@@ -31,7 +31,13 @@ class Runtime : Immovable {
         return lane ? lane.get() : attach(index);
     }
 
-    transport::Lane& lane(int index);
+    transport::Lane& lane(int index) {
+        transport::Lane* found = find_lane(index);
+        if (found == nullptr) {
+            refuse(index);
+        }
+        return *found;
+    }
 
     void quiesce();
 
@@ -40,6 +46,7 @@ class Runtime : Immovable {
 
   private:
     transport::Lane* attach(int index);
+    [[noreturn]] static void refuse(int index);
 
     // Not destroyed at exit: by then the driver may be gone.
     static inline Runtime* instance_ = nullptr;

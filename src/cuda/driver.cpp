@@ -31,6 +31,15 @@ Driver load() {
     return loaded;
 }
 
+// Every host message asks in_use(), so after its first call that goes straight to the driver.
+CUresult count_devices_first(int* count);
+constinit std::atomic<CUresult (*)(int*)> count_devices = count_devices_first;
+
+CUresult count_devices_first(int* count) {
+    count_devices = driver().cuDeviceGetCount;
+    return driver().cuDeviceGetCount(count);
+}
+
 }  // namespace
 
 const Driver& driver() {
@@ -44,7 +53,7 @@ bool in_use() {
         return true;
     }
     int count = 0;
-    if (driver().cuDeviceGetCount(&count) != CUDA_SUCCESS) {
+    if (count_devices.load(std::memory_order_acquire)(&count) != CUDA_SUCCESS) {
         return false;
     }
     seen.store(true, std::memory_order_relaxed);

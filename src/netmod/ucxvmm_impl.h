@@ -17,6 +17,9 @@
 /* Whether any rank may be given GPU memory. All ranks agree on it. */
 extern bool MPIDI_UCXVMM_job_has_gpus;
 
+/* Whether the library keeps statistics. */
+extern bool MPIDI_UCXVMM_counting;
+
 /* The answer to MPICH's next question whether a pointer is a GPU's. Set it just before a call that
  * asks. */
 extern _Thread_local bool MPIDI_UCXVMM_next_is_gpu;

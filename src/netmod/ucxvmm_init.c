@@ -2,6 +2,7 @@
 #include "ucxvmm_impl.h"
 
 bool MPIDI_UCXVMM_job_has_gpus;
+bool MPIDI_UCXVMM_counting;
 _Thread_local bool MPIDI_UCXVMM_next_is_gpu;
 
 int MPIDI_UCXVMM_error_of_class(int error_class, const char* cause) {
@@ -100,7 +101,9 @@ int MPIDI_UCXVMM_init_local(int* tag_bits) {
                             .endpoint = endpoint,
                             .complete = MPIDI_UCXVMM_complete,
                             .find_window = MPIDI_UCXVMM_find_window};
-    return MPIDI_UCXVMM_check(ucxvmm_start(UCXVMM_NETMOD_REVISION, &job));
+    error = MPIDI_UCXVMM_check(ucxvmm_start(UCXVMM_NETMOD_REVISION, &job));
+    MPIDI_UCXVMM_counting = !error && ucxvmm_counting();
+    return error;
 }
 
 /* A job on machines without a driver keeps all of MPICH's own algorithms. */

@@ -103,9 +103,11 @@ static bool send_if_on_gpu(const void* address, MPI_Aint count, MPI_Datatype typ
 int MPIDI_UCXVMM_isend(const void* address, MPI_Aint count, MPI_Datatype type, int rank, int tag,
                        MPIR_Comm* comm, int context_offset, MPIDI_av_entry_t* av,
                        MPIR_Request** request) {
-    const struct destination message = {{rank, tag, comm, context_offset}, 0, false};
     int error = MPI_SUCCESS;
-    if (send_if_on_gpu(address, count, type, message, request, &error)) {
+    if ((MPIDI_UCXVMM_counting || MPIDI_UCXVMM_gpu_in_use()) &&
+        send_if_on_gpu(address, count, type,
+                       (struct destination){{rank, tag, comm, context_offset}, 0, false}, request,
+                       &error)) {
         return error;
     }
     return MPIDI_UCX_stock_isend(address, count, type, rank, tag, comm, context_offset, av,
@@ -169,7 +171,7 @@ struct pattern {
     uint64_t mask;
 };
 
-static struct pattern pattern_of(struct envelope from) {
+static inline struct pattern pattern_of(struct envelope from) {
     return (struct pattern){
         MPIDI_UCX_get_vni(DST_VCI_FROM_RECVER, from.comm, from.rank, from.comm->rank, from.tag),
         MPIDI_UCX_recv_tag(from.tag, from.rank, from.comm->recvcontext_id + from.context_offset),
@@ -181,8 +183,9 @@ int MPIDI_UCXVMM_irecv(void* address, MPI_Aint count, MPI_Datatype type, int ran
                        MPIR_Request** request, MPIR_Request* partner) {
     (void)av;
     (void)partner;
+    const bool plain = HANDLE_IS_BUILTIN(type) && !MPIDI_UCXVMM_gpu_in_use();
     ucxvmm_buffer buffer;
-    int error = MPIDI_UCXVMM_describe(address, count, type, &buffer);
+    int error = plain ? MPI_SUCCESS : MPIDI_UCXVMM_describe(address, count, type, &buffer);
     if (error) {
         return error;
     }
@@ -190,9 +193,12 @@ int MPIDI_UCXVMM_irecv(void* address, MPI_Aint count, MPI_Datatype type, int ran
     MPIDI_UCXVMM_lock(wanted.lane);
     error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__RECV, wanted.lane, request);
     if (!error) {
-        error = MPIDI_UCXVMM_started(ucxvmm_receive(wanted.lane, wanted.tag, wanted.mask, &buffer,
-                                                    MPIDI_UCXVMM_operation(*request)),
-                                     request);
+        ucxvmm_operation* operation = MPIDI_UCXVMM_operation(*request);
+        error = MPIDI_UCXVMM_started(
+            plain ? ucxvmm_receive_bytes(wanted.lane, wanted.tag, wanted.mask, address,
+                                         count * MPIR_Datatype_get_basic_size(type), operation)
+                  : ucxvmm_receive(wanted.lane, wanted.tag, wanted.mask, &buffer, operation),
+            request);
     }
     MPIDI_UCXVMM_unlock(wanted.lane);
     return error;

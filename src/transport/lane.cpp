@@ -195,6 +195,14 @@ void Lane::serve() {
 
 void Lane::progress() {
     ucp_worker_progress(worker_);
+    if (services_.channel.has_arrivals() || !busy_.empty() || !services_.peers.empty() ||
+        !fault_.ok()) {
+        attend();
+    }
+}
+
+// Not inlined, so that a lane with only host traffic does not pay for its stack frame.
+[[gnu::noinline]] void Lane::attend() {
     if (services_.channel.has_arrivals()) {
         const Trace trace("lane", "arrivals");
         int polls = 0;

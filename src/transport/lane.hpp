@@ -33,6 +33,8 @@ class Lane : Immovable {
               ucxvmm_operation* operation);
     void receive(std::uint64_t tag, std::uint64_t mask, Destination&& destination,
                  ucxvmm_operation* operation);
+    void receive_bytes(std::uint64_t tag, std::uint64_t mask, layout::Range host_bytes,
+                       ucxvmm_operation* operation);
     bool probe(std::uint64_t tag, std::uint64_t mask, ucxvmm_operation* claim,
                ucxvmm_result& found);
     static void receive_claimed(Destination&& destination, ucxvmm_operation* claim);
@@ -65,9 +67,13 @@ class Lane : Immovable {
     };
 
     template <class Post>
-    void post(Destination&& destination, ucxvmm_operation* operation, Post post_to_ucx);
+    void post(layout::Range host_bytes, Landing* landing, ucxvmm_operation* operation,
+              Post post_to_ucx);
+    Landing* landing_for(Destination& destination, ucxvmm_operation* operation);
+    auto by_tag(std::uint64_t tag, std::uint64_t mask);
     static void on_receive(void* request, ucs_status_t status, const ucp_tag_recv_info_t* info,
                            void* operation);
+    bool matched_plainly(ucxvmm_operation* operation, const ucp_tag_recv_info_t& info);
     void matched(ucxvmm_operation* operation, ucs_status_t status, const ucp_tag_recv_info_t& info);
     void pair(Key key, Receive receive);
 
@@ -87,12 +93,14 @@ class Lane : Immovable {
     Incoming& wake_incoming(Key key);
     Outgoing& wake_outgoing(std::uint64_t number);
     void take_arrivals();
+    void attend();
     bool poll_busy();
     void serve();
     void do_chores();
 
     Services services_;
     ucp_worker_h worker_;
+    bool counting_ = settings().stats;
     Pairing<Key, Receive> pairing_;
     std::map<Key, Incoming> incoming_;
     std::unordered_map<std::uint64_t, Outgoing> outgoing_;

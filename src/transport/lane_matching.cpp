@@ -28,8 +28,15 @@ struct Lane::Posting {
     }
 };
 
+Landing* Lane::landing_for(Destination& destination, ucxvmm_operation* operation) {
+    return destination.target ? new Landing(services_, *std::move(destination.target), operation)
+                              : nullptr;
+}
+
+// Takes over the landing, if there is one.
 template <class Post>
-void Lane::post(Destination&& destination, ucxvmm_operation* operation, Post post_to_ucx) {
+void Lane::post(layout::Range host_bytes, Landing* landing, ucxvmm_operation* operation,
+                Post post_to_ucx) {
     Posting& posting = Posting::of(operation);
     ucp_request_param_t parameters;  // NOLINT(*-member-init): UCX reads what the mask names
     parameters.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
@@ -37,14 +44,13 @@ void Lane::post(Destination&& destination, ucxvmm_operation* operation, Post pos
     parameters.cb.recv = on_receive;
     parameters.user_data = operation;
     parameters.memory_type = UCS_MEMORY_TYPE_HOST;
-    posting.host_bytes = destination.host_bytes;
-    void* buffer = layout::pointer_to(destination.host_bytes.begin);
-    auto count = static_cast<std::size_t>(destination.host_bytes.size());
-    if (destination.target) {
+    posting.host_bytes = host_bytes;
+    void* buffer = layout::pointer_to(host_bytes.begin);
+    auto count = static_cast<std::size_t>(host_bytes.size());
+    if (landing != nullptr) {
         parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
         parameters.datatype = Landing::datatype();
-        buffer = posting.landing =
-            new Landing(services_, *std::move(destination.target), operation);
+        buffer = posting.landing = landing;
         count = 1;
     }
     // The callback may run inside the call. The MPI request outlives that: our caller holds it.
@@ -59,19 +65,27 @@ void Lane::post(Destination&& destination, ucxvmm_operation* operation, Post pos
     }
 }
 
+auto Lane::by_tag(std::uint64_t tag, std::uint64_t mask) {
+    return [this, tag, mask](void* buffer, std::size_t count, const ucp_request_param_t* how) {
+        return ucp_tag_recv_nbx(worker_, buffer, count, tag, mask & ~services_.job.marker, how);
+    };
+}
+
 void Lane::receive(std::uint64_t tag, std::uint64_t mask, Destination&& destination,
                    ucxvmm_operation* operation) {
     Posting::create(operation, this);
-    post(std::move(destination), operation,
-         [&](void* buffer, std::size_t count, const ucp_request_param_t* parameters) {
-             return ucp_tag_recv_nbx(worker_, buffer, count, tag, mask & ~services_.job.marker,
-                                     parameters);
-         });
+    post(destination.host_bytes, landing_for(destination, operation), operation, by_tag(tag, mask));
+}
+
+void Lane::receive_bytes(std::uint64_t tag, std::uint64_t mask, layout::Range host_bytes,
+                         ucxvmm_operation* operation) {
+    Posting::create(operation, this);
+    post(host_bytes, nullptr, operation, by_tag(tag, mask));
 }
 
 void Lane::receive_claimed(Destination&& destination, ucxvmm_operation* claim) {
     const Posting& posting = Posting::of(claim);
-    posting.lane->post(std::move(destination), claim,
+    posting.lane->post(destination.host_bytes, posting.lane->landing_for(destination, claim), claim,
                        [&](void* buffer, std::size_t count, const ucp_request_param_t* parameters) {
                            return ucp_tag_msg_recv_nbx(posting.lane->worker_, buffer, count,
                                                        posting.message, parameters);
@@ -111,11 +125,26 @@ void Lane::cancel(ucxvmm_operation* operation) {
     }
 }
 
+// Host bytes that UCX has delivered whole. Returns false for everything else.
+inline bool Lane::matched_plainly(ucxvmm_operation* operation, const ucp_tag_recv_info_t& info) {
+    Posting& posting = Posting::of(operation);
+    if (posting.landing != nullptr || (info.sender_tag & services_.job.marker) != 0 || counting_) {
+        return false;
+    }
+    posting.request = nullptr;
+    const ucxvmm_result result{UCXVMM_OK, "", false, info.sender_tag,
+                               static_cast<std::int64_t>(info.length)};
+    services_.job.complete(operation, &result);
+    return true;
+}
+
 void Lane::on_receive(void* request, ucs_status_t status, const ucp_tag_recv_info_t* info,
                       void* operation) {
     auto* ours = static_cast<ucxvmm_operation*>(operation);
     Lane& lane = *Posting::of(ours).lane;
-    lane.fault_.keep_first(attempt([&] { lane.matched(ours, status, *info); }));
+    if (status != UCS_OK || !lane.matched_plainly(ours, *info)) {
+        lane.fault_.keep_first(attempt([&] { lane.matched(ours, status, *info); }));
+    }
     ucp_request_free(request);
 }
 
