@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src $(CUDA_CPPFLAGS) $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
 AM_CXXFLAGS = $(WARNINGS) -pthread
 
-EXTRA_DIST = README.md docs quickstart scripts
+EXTRA_DIST = README.md docs quickstart ruff.toml scripts
 EXTRA_PROGRAMS =
 CLEANFILES = $(EXTRA_PROGRAMS)
 
@@ -20,6 +20,9 @@ MPI_LINKING = -no-install -Wl,-rpath,$(mpidir)/lib
 	    -Xfatbin -compress-all -fatbin -o $*.fatbin $< && \
 	$(BIN2C) --const --type longlong --padd 0 --name $(FATBIN_SYMBOL) $*.fatbin >$@.tmp && \
 	rm $*.fatbin && mv $@.tmp $@
+
+dist-hook:
+	rm -rf $(distdir)/bench/comparison/__pycache__
 
 include src/Makefile.mk
 include examples/Makefile.mk

@@ -28,5 +28,5 @@ AS_IF([test "$enable_werror" = yes], [
 ])
 AC_SUBST([WARNINGS])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile src/ucxvmm.pc])
 AC_OUTPUT

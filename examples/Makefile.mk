@@ -13,8 +13,14 @@ examples_ucx_pack_CFLAGS = $(WARNINGS) -Wno-sign-conversion
 examples_ucx_pack_LDADD = src/libucxvmm.la $(UCX_LIBS) $(CUDA_LIBS)
 examples_ucx_pack_LDFLAGS = -no-install
 
+## Only if MPICH was built with Fortran.
+FORTRAN_EXAMPLE = $(if $(wildcard $(mpidir)/include/mpi_f08.mod),examples/faces)
+examples/faces: examples/faces.f90
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(mpidir)/bin/mpifort -Wall $< $(CUDA_LIBS) -o $@
+
 .PHONY: example
 example: examples/halo test/sim/libcuda.la test/find_gpu
 
-EXTRA_DIST += examples/halo_kernel.cu examples/run
-CLEANFILES += examples/halo_kernel_fatbin.c
+EXTRA_DIST += examples/cupy_faces.py examples/faces.f90 examples/halo_kernel.cu examples/run \
+    examples/torch_tensors.py
+CLEANFILES += examples/faces examples/halo_kernel_fatbin.c

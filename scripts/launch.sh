@@ -12,8 +12,8 @@ read_locations() {
     done
     # shellcheck disable=SC2034 # the caller's
     rest=("$@")
-    [[ -x $prefix/bin/mpiexec && -x $programs/test/find_gpu ]] ||
-        fail "nothing is built in $prefix and $programs. Run ./quickstart build first."
+    [[ -x $programs/test/find_gpu ]] || fail "nothing is built in $programs. Run ./quickstart build first."
+    [[ -x $prefix/bin/mpiexec || $* == unit ]] || fail "$prefix holds no MPICH. Run ./quickstart build first."
     # A bundle may be unpacked anywhere, and brings libraries that the machine may lack.
     export LD_LIBRARY_PATH=$prefix/lib:$prefix/carried${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }

@@ -128,6 +128,11 @@ EXTRA_src_libucxvmm_la_DEPENDENCIES = src/libucxvmm.map
 
 pkginclude_HEADERS = include/ucxvmm/ucxvmm.h
 
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = src/ucxvmm.pc
+
+dist_man1_MANS = src/tools/ucxvmm-graft.1 src/tools/ucxvmm-info.1
+
 bin_PROGRAMS = src/tools/ucxvmm-info
 src_tools_ucxvmm_info_SOURCES = \
     src/tools/info.cpp \
@@ -150,19 +155,23 @@ dist_netmod_DATA = \
     src/netmod/ucxvmm_coll_steps.c \
     src/netmod/ucxvmm_coll_tasks.c \
     src/netmod/ucxvmm_copy_hooks.c \
+    src/netmod/ucxvmm_errors.c \
     src/netmod/ucxvmm_finalize.c \
     src/netmod/ucxvmm_impl.h \
     src/netmod/ucxvmm_init.c \
     src/netmod/ucxvmm_mpl.h \
     src/netmod/ucxvmm_pre.h \
-    src/netmod/ucxvmm_pt2pt.c \
+    src/netmod/ucxvmm_queries.c \
+    src/netmod/ucxvmm_receive.c \
     src/netmod/ucxvmm_reduce_hooks.c \
     src/netmod/ucxvmm_refusals.c \
     src/netmod/ucxvmm_repairs.c \
     src/netmod/ucxvmm_replace.c \
     src/netmod/ucxvmm_rma.c \
+    src/netmod/ucxvmm_send.c \
     src/netmod/ucxvmm_twins.c \
-    src/netmod/ucxvmm_types.c
+    src/netmod/ucxvmm_types.c \
+    src/netmod/ucxvmm_versions.h
 dist_netmodinclude_DATA = src/netmod/include/netmod_impl.h
 dist_netmodapi_DATA = include/ucxvmm/netmod.h include/ucxvmm/ucxvmm.h
 

@@ -39,7 +39,8 @@ test_profiler_la_LDFLAGS = $(PRELOAD_LINKING)
 ## Tests are built without optimisation, which would take minutes more.
 test/unit/%.o test/mpi/%.o: CXXFLAGS += -O0 -g1
 
-EXTRA_PROGRAMS += test/find_gpu test/unit/tests test/mpi/tests test/host_only test/static_runtime
+EXTRA_PROGRAMS += test/find_gpu test/unit/tests test/mpi/tests test/host_only test/jobs \
+    test/static_runtime
 test_find_gpu_SOURCES = test/find_gpu.cpp
 test_find_gpu_LDADD = $(CUDA_LIBS)
 test_find_gpu_LDFLAGS = -no-install
@@ -94,22 +95,35 @@ test_host_only_CPPFLAGS = $(MPI_CPPFLAGS)
 test_host_only_LDADD = -L$(mpidir)/lib -lmpi -ldl
 test_host_only_LDFLAGS = $(MPI_LINKING)
 
+test_jobs_SOURCES = test/jobs.cpp
+test_jobs_CPPFLAGS = $(MPI_CPPFLAGS)
+test_jobs_LDADD = test/libsupport.la $(MPI_LIBS) $(GTEST_LIBS) -ldl
+test_jobs_LDFLAGS = $(MPI_LINKING)
+
 test_static_runtime_SOURCES = test/static_runtime.cpp
 test_static_runtime_CPPFLAGS = $(MPI_CPPFLAGS)
 test_static_runtime_LDADD = -L$(mpidir)/lib -lmpi $(CUDART_LIBS)
 test_static_runtime_LDFLAGS = $(MPI_LINKING)
 
-.PHONY: programs check-rdma
+.PHONY: programs unit-programs check-rdma
 if HAVE_TEST_LIBRARIES
-programs: $(EXTRA_LTLIBRARIES) $(EXTRA_PROGRAMS)
+programs: $(EXTRA_LTLIBRARIES) $(EXTRA_PROGRAMS) $(FORTRAN_EXAMPLE)
+unit-programs: test/sim/libcuda.la test/find_gpu test/unit/tests
 else
-programs:
+programs unit-programs:
 	@echo "The tests need GoogleTest and RapidCheck. Install the packages libgtest-dev and" \
 	    "librapidcheck-dev, and run configure again." >&2; exit 1
 endif
 
-check-local: programs
-	$(srcdir)/test/run --prefix $(mpidir) --programs $(builddir)
+## MPICH is built after this library, so a first check finds none.
+check-local:
+	@if $(mpidir)/bin/mpichversion 2>/dev/null | grep -q ch4:ucxvmm; then \
+	    $(MAKE) $(AM_MAKEFLAGS) programs && \
+	    $(srcdir)/test/run --prefix $(mpidir) --programs $(builddir); \
+	else \
+	    echo "$(mpidir) holds no MPICH with ch4:ucxvmm, so only the unit tests run."; \
+	    $(MAKE) $(AM_MAKEFLAGS) unit-programs && $(srcdir)/test/run --programs $(builddir) unit; \
+	fi
 
 check-rdma: programs
 	$(srcdir)/test/run --prefix $(mpidir) --programs $(builddir) rdma

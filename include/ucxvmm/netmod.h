@@ -261,7 +261,7 @@ ucxvmm_code ucxvmm_send(int lane, ucxvmm_peer peer, uint64_t tag, bool synchrono
                         const ucxvmm_buffer* buffer, ucxvmm_operation* operation);
 /* Tells the statistics of a send that the stock netmod made. */
 void ucxvmm_count_stock_send(int64_t bytes);
-/* Starts a receive into any memory. */
+/* Starts a receive into any memory. A mask must leave out the marker, unless no rank has a GPU. */
 ucxvmm_code ucxvmm_receive(int lane, uint64_t tag, uint64_t mask, const ucxvmm_buffer* buffer,
                            ucxvmm_operation* operation);
 /* The same at less cost, for adjacent bytes of a process that has only host memory. */

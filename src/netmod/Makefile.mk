@@ -11,22 +11,27 @@ mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_steps.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_tasks.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_copy_hooks.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_errors.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_finalize.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_init.c \
-    src/mpid/ch4/netmod/ucxvmm/ucxvmm_pt2pt.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_queries.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_receive.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_reduce_hooks.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_refusals.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_repairs.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_replace.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_rma.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_send.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_twins.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_types.c
 
 external_libs += -L@ucxvmm_libdir@ -lucxvmm
 
-## The places outside the netmod where MPICH touches the user's data.
+## The places outside the netmod where MPICH touches the user's data. The linker ignores
+## a name that a series lacks.
 external_ldflags += -R@ucxvmm_libdir@ \
-    -Wl,--wrap=MPIR_Bsend_attach \
+    -Wl,--wrap=MPIR_Bsend_attach,--wrap=MPIR_Buffer_attach_impl \
+    -Wl,--wrap=MPIR_Comm_attach_buffer_impl,--wrap=MPIR_Session_attach_buffer_impl \
     -Wl,--wrap=MPIR_Bsend_isend \
     -Wl,--wrap=MPIR_Coll_host_buffer_alloc \
     -Wl,--wrap=MPIR_Compare_equal \

@@ -28,6 +28,10 @@ AC_DEFUN([UCXVMM_CHECK_OPTIONS], [
         [UCXVMM_REFUSE([works only as a shared library. Drop --disable-shared])])
     AS_CASE([" $ac_configure_args "], [*\'--enable-static\'*|*\'--enable-static=yes\'*],
         [UCXVMM_REFUSE([works only as a shared library. Drop --enable-static])])
+    AS_IF([test "$enable_weak_symbols" = no],
+        [UCXVMM_REFUSE([needs MPI and PMPI in one library. Drop --disable-weak-symbols])])
+    AS_IF([test "$enable_mpi_abi" = yes],
+        [UCXVMM_REFUSE([has only MPICH's own ABI. Drop --enable-mpi-abi])])
     AS_CASE([" $CFLAGS $MPICHLIB_CFLAGS $LDFLAGS "], [*" -flto"*],
         [UCXVMM_REFUSE([cannot be built with link-time optimisation. Drop -flto])])
 ])
@@ -45,6 +49,7 @@ AC_DEFUN([PAC_SUBCFG_PREREQ_]PAC_SUBCFG_AUTO_SUFFIX, [
         enable_static=no
         build_ch4_netmod_ucx=yes
         with_ch4_shmmods=none
+        enable_nolocal=yes
         AC_DEFINE([HAVE_CH4_NETMOD_UCXVMM], [1], [The netmod is ucxvmm])
         AC_DEFINE([HAVE_CH4_NETMOD_UCX], [1], [The stock ucx netmod is compiled in])
         AC_DEFINE([MPIDI_CH4_DIRECT_NETMOD], [1], [The netmod carries all traffic])

@@ -18,7 +18,7 @@ enum {
 static const MPI_Op operators[] = {MPI_SUM, MPI_PROD, MPI_MAX,  MPI_MIN, MPI_LAND,
                                    MPI_LOR, MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR};
 
-/* A type that this MPICH lacks is MPI_DATATYPE_NULL, and never asked for. */
+/* A type that this MPICH lacks is MPI_DATATYPE_NULL. */
 static const struct {
     ucxvmm_number number;
     int operators;
@@ -52,9 +52,10 @@ bool MPIDI_UCXVMM_arithmetic(MPI_Op op, MPI_Datatype type, ucxvmm_arithmetic* ho
     if (index == COUNT_OF(operators) || !HANDLE_IS_BUILTIN(type)) {
         return false;
     }
+    const MPI_Datatype named = MPIDI_UCXVMM_PUBLIC_TYPE(type);
     for (size_t g = 0; g < COUNT_OF(groups); ++g) {
         for (const MPI_Datatype* member = groups[g].types; *member != 0; ++member) {
-            if (*member == type) {
+            if (*member == named && named != MPI_DATATYPE_NULL) {
                 *how = (ucxvmm_arithmetic){(ucxvmm_operator)index, groups[g].number,
                                            (int)MPIR_Datatype_get_basic_size(type)};
                 /* A Fortran compiler may be told to make its default types 16 bytes long. */

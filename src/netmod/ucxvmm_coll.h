@@ -8,7 +8,7 @@
 struct call {
     enum { BLOCKING, NONBLOCKING, PERSISTENT } form;
     MPIR_Comm* comm;
-    MPIR_Errflag_t* failure;
+    MPIDI_UCXVMM_failure* failure; /* of a blocking one */
     MPIR_Info* info;
     MPIR_Request** request;
 };
@@ -77,8 +77,11 @@ struct collective {
 /* Carries out the library's plan. */
 int MPIDI_UCXVMM_run_plan(const struct collective* collective, struct call call);
 
-static inline bool MPIDI_UCXVMM_may_plan(struct call call) {
-    return MPIDI_UCXVMM_job_has_gpus && call.comm->comm_kind == MPIR_COMM_KIND__INTRACOMM;
+/* All ranks of the call give the same answer. */
+bool MPIDI_UCXVMM_may_plan(struct call call);
+
+static inline int MPIDI_UCXVMM_no_memory_for_collective(void) {
+    return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a collective");
 }
 
 /* A user who names one of MPICH's algorithms gets it. */
@@ -88,7 +91,8 @@ static inline bool MPIDI_UCXVMM_may_plan(struct call call) {
 
 /* Calls MPICH's own collective in the form of `call`. */
 #define MPIDI_UCXVMM_STOCK(Name, name, call, ...)                                                \
-    ((call).form == BLOCKING ? __real_MPIR_##Name(__VA_ARGS__, (call).comm, (call).failure)      \
+    ((call).form == BLOCKING ? __real_MPIR_##Name(__VA_ARGS__, (call).comm,                      \
+                                                  MPIDI_UCXVMM_FAILURE_ARGUMENT((call).failure)) \
      : (call).form == NONBLOCKING                                                                \
          ? __real_MPIR_I##name(__VA_ARGS__, (call).comm, (call).request)                         \
          : MPIDI_UCXVMM_ready(                                                                   \
@@ -102,19 +106,21 @@ static inline bool MPIDI_UCXVMM_may_plan(struct call call) {
 
 /* Defines the hooks of all three forms with the given parameters. Each returns `result`, which
  * may use those and `call`. */
-#define MPIDI_UCXVMM_FORMS(Name, name, result, ...)                                 \
-    int __wrap_MPIR_##Name(__VA_ARGS__, MPIR_Comm* comm, MPIR_Errflag_t* failure) { \
-        const struct call call = {BLOCKING, comm, failure, NULL, NULL};             \
-        return result;                                                              \
-    }                                                                               \
-    int __wrap_MPIR_I##name(__VA_ARGS__, MPIR_Comm* comm, MPIR_Request** request) { \
-        const struct call call = {NONBLOCKING, comm, NULL, NULL, request};          \
-        return result;                                                              \
-    }                                                                               \
-    int __wrap_MPIR_##Name##_init(__VA_ARGS__, MPIR_Comm* comm, MPIR_Info* info,    \
-                                  MPIR_Request** request) {                         \
-        const struct call call = {PERSISTENT, comm, NULL, info, request};           \
-        return result;                                                              \
+#define MPIDI_UCXVMM_FORMS(Name, name, result, ...)                                            \
+    int __wrap_MPIR_##Name(__VA_ARGS__, MPIR_Comm* comm,                                       \
+                           MPIDI_UCXVMM_FAILURE_PARAMETER(failure)) {                          \
+        const struct call call = {BLOCKING, comm, MPIDI_UCXVMM_FAILURE_POINTER(failure), NULL, \
+                                  NULL};                                                       \
+        return result;                                                                         \
+    }                                                                                          \
+    int __wrap_MPIR_I##name(__VA_ARGS__, MPIR_Comm* comm, MPIR_Request** request) {            \
+        const struct call call = {NONBLOCKING, comm, NULL, NULL, request};                     \
+        return result;                                                                         \
+    }                                                                                          \
+    int __wrap_MPIR_##Name##_init(__VA_ARGS__, MPIR_Comm* comm, MPIR_Info* info,               \
+                                  MPIR_Request** request) {                                    \
+        const struct call call = {PERSISTENT, comm, NULL, info, request};                      \
+        return result;                                                                         \
     }
 
 #endif

@@ -28,7 +28,7 @@ static int stock_by_pattern(const struct collective* what, const void* in, void*
 /* MPICH learns that another rank has failed, but would return that rank's garbage as a result. */
 static int stock(const struct collective* what, const void* in, void* out, struct call call) {
     const int error = stock_by_pattern(what, in, out, call);
-    return !error && call.form == BLOCKING && *call.failure != MPIR_ERR_NONE
+    return !error && call.form == BLOCKING && MPIDI_UCXVMM_HAS_FAILED(*call.failure)
                ? MPIDI_UCXVMM_failed_elsewhere()
                : error;
 }
@@ -50,11 +50,21 @@ static int call_stock(struct staged* self) {
     return stock(&self->what, self->input.host, self->output.host, call);
 }
 
+static void flag_later_sends(MPIR_Request* steps) {
+#if MPIDI_UCXVMM_SPREADS_FAILURE
+    steps->u.nbc.errflag = MPIR_ERR_OTHER;
+#endif
+    (void)steps;
+}
+
 /* If the input cannot be read, the other ranks must neither wait for ever nor get a result. */
 static void begin(struct task* task) {
     struct staged* self = (struct staged*)task;
     const int unread =
         MPIDI_UCXVMM_twin_fetch(self->input.address == MPI_IN_PLACE ? &self->output : &self->input);
+    if (!MPIDI_UCXVMM_SPREADS_FAILURE) {
+        MPIDI_UCXVMM_abort_on(unread);
+    }
     MPIDI_UCXVMM_flag_sends = unread != MPI_SUCCESS;
     const bool persistent = self->call.form == PERSISTENT;
     if (unread && self->call.form == BLOCKING) {
@@ -64,8 +74,7 @@ static void begin(struct task* task) {
     MPIDI_UCXVMM_flag_sends = false;
     self->under_way = !error && self->inner;
     if (unread && self->under_way) {
-        MPIR_Request* steps = persistent ? self->inner->u.persist_coll.real_request : self->inner;
-        steps->u.nbc.errflag = MPIR_ERR_OTHER;
+        flag_later_sends(persistent ? self->inner->u.persist_coll.real_request : self->inner);
     }
     task->error = unread ? unread : error;
 }
@@ -109,8 +118,7 @@ static int run_staged(struct staged* draft) {
     struct staged* self = error ? NULL : MPL_malloc(sizeof(*self), MPL_MEM_COLL);
     if (!self) {
         release(draft);
-        return error ? error
-                     : MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a collective");
+        return error ? error : MPIDI_UCXVMM_no_memory_for_collective();
     }
     *self = *draft;
     MPIR_Datatype_add_ref_if_not_builtin(self->output.type);

@@ -19,7 +19,7 @@ struct planned {
     struct task task;
     MPIR_Comm* comm;
     int tag;
-    MPIR_Errflag_t failure;
+    MPIDI_UCXVMM_failure failure;
     MPI_Op op;
     MPI_Datatype number;
 
@@ -39,7 +39,7 @@ static struct place block_of(const struct blocks* blocks, int index) {
                           blocks->counts ? blocks->counts[index] : blocks->count,
                           blocks->types ? blocks->types[index] : blocks->type, false};
     if (place.count == 0) {
-        return (struct place){0, 0, MPI_BYTE, false};
+        return (struct place){0, 0, MPIDI_UCXVMM_BYTE, false};
     }
     MPI_Aint unit = 1;
     if (!blocks->types) {
@@ -56,15 +56,15 @@ static struct place place_of(ucxvmm_slice slice, const struct collective* collec
                                       ? &collective->input
                                       : &collective->output;
     if (slice.bytes == 0 || slice.area == UCXVMM_SCRATCH) {
-        return (struct place){slice.at, slice.bytes, MPI_BYTE, true};
+        return (struct place){slice.at, slice.bytes, MPIDI_UCXVMM_BYTE, true};
     }
     if (slice.area == UCXVMM_INPUT_BLOCK || slice.area == UCXVMM_OUTPUT_BLOCK) {
         return block_of(blocks, (int)slice.at);
     }
     MPI_Aint first = 0;
     MPIR_Datatype_get_true_lb(blocks->type, &first);
-    return (struct place){(intptr_t)blocks->address + first + slice.at, slice.bytes, MPI_BYTE,
-                          false};
+    return (struct place){(intptr_t)blocks->address + first + slice.at, slice.bytes,
+                          MPIDI_UCXVMM_BYTE, false};
 }
 
 static void* address_of(const struct planned* self, struct place place) {
@@ -104,7 +104,7 @@ static int post(struct planned* self, struct step* step, struct place place) {
     const int peer = step->planned.peer;
     return step->planned.action == UCXVMM_SEND
                ? MPIC_Isend(address, place.count, place.type, peer, self->tag, self->comm,
-                            &step->request, &self->failure)
+                            &step->request, MPIDI_UCXVMM_FAILURE_ARGUMENT(&self->failure))
                : MPIC_Irecv(address, place.count, place.type, peer, self->tag, self->comm,
                             &step->request);
 }
@@ -117,7 +117,7 @@ static void start_step(struct planned* self, struct step* step) {
             note(self, post(self, step, action == UCXVMM_SEND ? step->from : step->to));
         }
         if (self->task.error) {
-            note(self, post(self, step, (struct place){0, 0, MPI_BYTE, false}));
+            note(self, post(self, step, (struct place){0, 0, MPIDI_UCXVMM_BYTE, false}));
         }
     } else if (!self->task.error) {
         note(self,
@@ -126,6 +126,13 @@ static void start_step(struct planned* self, struct step* step) {
                  : MPIR_Localcopy(address_of(self, step->from), step->from.count, step->from.type,
                                   address_of(self, step->to), step->to.count, step->to.type));
     }
+}
+
+/* Not every MPICH has a bit for the flag. */
+static bool tells_of_failure(const struct step* step, const MPI_Status* status) {
+    return MPIR_TAG_CHECK_ERROR_BIT(status->MPI_TAG) ||
+           (MPIR_STATUS_GET_COUNT(*status) == 0 &&
+            MPIDI_UCXVMM_size(step->to.count, step->to.type) > 0);
 }
 
 static bool finish_step(struct planned* self, struct step* step, bool may_wait) {
@@ -141,8 +148,7 @@ static bool finish_step(struct planned* self, struct step* step, bool may_wait) 
         note(self, MPID_Wait(request, MPI_STATUS_IGNORE));
     }
     note(self, request->status.MPI_ERROR);
-    if (step->planned.action == UCXVMM_RECEIVE &&
-        MPIR_TAG_CHECK_ERROR_BIT(request->status.MPI_TAG)) {
+    if (step->planned.action == UCXVMM_RECEIVE && tells_of_failure(step, &request->status)) {
         note(self, MPIDI_UCXVMM_failed_elsewhere());
     }
     MPIR_Request_free(request);
@@ -153,7 +159,7 @@ static bool finish_step(struct planned* self, struct step* step, bool may_wait) 
 static void begin(struct task* task) {
     struct planned* self = (struct planned*)task;
     self->started = self->finished = 0;
-    self->failure = MPIR_ERR_NONE;
+    self->failure = 0;
     if (self->scratch_bytes > 0) {
         note(self, MPIDI_UCXVMM_check(ucxvmm_scratch_take(self->on_gpu ? &self->near : NULL,
                                                           self->scratch_bytes, &self->scratch)));
@@ -208,7 +214,7 @@ static int make_plan(const struct collective* collective, const MPIR_Comm* comm,
                      ucxvmm_plan* plan) {
     int64_t* received = MPL_malloc(sizeof(*received) * (size_t)comm->local_size, MPL_MEM_COLL);
     if (!received) {
-        return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a collective");
+        return MPIDI_UCXVMM_no_memory_for_collective();
     }
     for (int rank = 0; rank < comm->local_size; ++rank) {
         received[rank] = MPIDI_UCXVMM_block_size(&collective->output, rank);
@@ -229,6 +235,22 @@ static int make_plan(const struct collective* collective, const MPIR_Comm* comm,
     const int error = MPIDI_UCXVMM_check(ucxvmm_plan_make(&call, plan));
     MPL_free(received);
     return error;
+}
+
+/* Jobs that were joined later have not agreed whether there are GPUs. */
+static bool has_strangers(MPIR_Comm* comm) {
+    for (int rank = 0; MPIDI_global.avt_mgr.n_avts > 1 && rank < comm->local_size; ++rank) {
+        if (MPIDI_UCXVMM_world_rank(comm, rank) == MPIDI_UCXVMM_STRANGER) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool MPIDI_UCXVMM_may_plan(struct call call) {
+    return MPIDI_UCXVMM_job_has_gpus && call.comm->comm_kind == MPIR_COMM_KIND__INTRACOMM &&
+           !(call.form == BLOCKING && MPIDI_UCXVMM_IS_INTERNAL(*call.failure)) &&
+           !has_strangers(call.comm);
 }
 
 int MPIDI_UCXVMM_run_plan(const struct collective* collective, struct call call) {
@@ -263,6 +285,5 @@ int MPIDI_UCXVMM_run_plan(const struct collective* collective, struct call call)
         }
     }
     ucxvmm_plan_free(&plan);
-    return self ? MPIDI_UCXVMM_run(&self->task, call)
-                : MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a collective");
+    return self ? MPIDI_UCXVMM_run(&self->task, call) : MPIDI_UCXVMM_no_memory_for_collective();
 }

@@ -19,7 +19,7 @@ static void complete(struct task* task) {
     MPIR_Request_complete(request);
 }
 
-static int advance_all(int* made_progress) {
+static int advance_all(MPIDI_UCXVMM_HOOK_PARAMETERS) {
     if (pthread_mutex_trylock(&mutex) != 0) {
         return MPI_SUCCESS;
     }
@@ -40,7 +40,7 @@ static int advance_all(int* made_progress) {
 }
 
 int MPIDI_UCXVMM_coll_init(void) {
-    return MPIR_Progress_hook_register(advance_all, &progress_hook);
+    return MPIDI_UCXVMM_REGISTER_HOOK(advance_all, &progress_hook);
 }
 
 void MPIDI_UCXVMM_coll_finalize(void) {

@@ -19,7 +19,7 @@ struct place {
 };
 
 static struct place plain(const void* address, MPI_Aint bytes) {
-    return (struct place){address, bytes, MPI_BYTE, 0};
+    return (struct place){address, bytes, MPIDI_UCXVMM_BYTE, 0};
 }
 
 static MPI_Aint remaining(struct place place) {
@@ -57,7 +57,8 @@ static bool copy_if_on_gpu(struct place from, struct place to, MPI_Aint* bytes, 
     return on_gpu;
 }
 
-int __wrap_MPIR_Typerep_copy(void* to, const void* from, MPI_Aint bytes) {
+int __wrap_MPIR_Typerep_copy(void* to, const void* from,
+                             MPI_Aint bytes MPIDI_UCXVMM_NEWER(uint32_t flags)) {
     if (!MPIDI_UCXVMM_hooks_seen) {
         MPIDI_UCXVMM_hooks_seen = true;
     }
@@ -66,27 +67,31 @@ int __wrap_MPIR_Typerep_copy(void* to, const void* from, MPI_Aint bytes) {
     if (copy_if_on_gpu(plain(from, bytes), plain(to, bytes), &copied, &error)) {
         return error;
     }
-    return __real_MPIR_Typerep_copy(to, from, bytes);
+    return __real_MPIR_Typerep_copy(to, from, bytes MPIDI_UCXVMM_NEWER(flags));
 }
 
 int __wrap_MPIR_Typerep_pack(const void* from, MPI_Aint count, MPI_Datatype type, MPI_Aint position,
-                             void* to, MPI_Aint room, MPI_Aint* copied) {
+                             void* to, MPI_Aint room,
+                             MPI_Aint* copied MPIDI_UCXVMM_NEWER(uint32_t flags)) {
     int error = MPI_SUCCESS;
     if (copy_if_on_gpu((struct place){from, count, type, position}, plain(to, room), copied,
                        &error)) {
         return error;
     }
-    return __real_MPIR_Typerep_pack(from, count, type, position, to, room, copied);
+    return __real_MPIR_Typerep_pack(from, count, type, position, to, room,
+                                    copied MPIDI_UCXVMM_NEWER(flags));
 }
 
 int __wrap_MPIR_Typerep_unpack(const void* from, MPI_Aint bytes, void* to, MPI_Aint count,
-                               MPI_Datatype type, MPI_Aint position, MPI_Aint* copied) {
+                               MPI_Datatype type, MPI_Aint position,
+                               MPI_Aint* copied MPIDI_UCXVMM_NEWER(uint32_t flags)) {
     int error = MPI_SUCCESS;
     if (copy_if_on_gpu(plain(from, bytes), (struct place){to, count, type, position}, copied,
                        &error)) {
         return error;
     }
-    return __real_MPIR_Typerep_unpack(from, bytes, to, count, type, position, copied);
+    return __real_MPIR_Typerep_unpack(from, bytes, to, count, type, position,
+                                      copied MPIDI_UCXVMM_NEWER(flags));
 }
 
 int __wrap_MPIR_Localcopy(const void* from_address, MPI_Aint from_count, MPI_Datatype from_type,
@@ -108,6 +113,6 @@ int __wrap_MPIR_Localcopy(const void* from_address, MPI_Aint from_count, MPI_Dat
 /* MPICH copies MPI_PACKED data into the attached buffer with the CPU, but packs any other type. */
 int __wrap_MPIR_Bsend_isend(const void* address, int count, MPI_Datatype type, int rank, int tag,
                             MPIR_Comm* comm, MPIR_Request** request) {
-    return __real_MPIR_Bsend_isend(address, count, type == MPI_PACKED ? MPI_BYTE : type, rank, tag,
-                                   comm, request);
+    return __real_MPIR_Bsend_isend(address, count, type == MPI_PACKED ? MPIDI_UCXVMM_BYTE : type,
+                                   rank, tag, comm, request);
 }

@@ -43,7 +43,7 @@ static int serve_transfers(void) {
 }
 
 static int serve_connections(void) {
-    for (int lane = 0; lane < MPIDI_UCX_global.num_vnis; ++lane) {
+    for (int lane = 0; lane < MPIDI_UCXVMM_LANES; ++lane) {
         ucp_worker_progress(MPIDI_UCX_global.ctx[lane].worker);
     }
     return MPI_SUCCESS;
@@ -57,13 +57,13 @@ int MPIDI_UCXVMM_finalize(void) {
     int error = MPI_SUCCESS;
     /* A send and a receive whose requests were both freed may match as late as the first barrier.
      */
-    for (int round = 0; round < 2 && MPIDI_global.is_initialized && !error; ++round) {
+    for (int round = 0; round < 2 && MPIDI_UCXVMM_CONNECTED && !error; ++round) {
         error = serve_transfers();
-        error = error ? error : barrier_while(serve_transfers);
+        if (!error && MPIDI_UCXVMM_FINALIZES_TOGETHER) {
+            error = barrier_while(serve_transfers);
+        }
     }
-    if (MPIDI_global.is_initialized) {
-        MPIDI_UCXVMM_coll_finalize();
-    }
+    MPIDI_UCXVMM_coll_finalize();
     closing = true;
     const int stock_error = MPIDI_UCX_mpi_finalize_hook();
     closing = false;

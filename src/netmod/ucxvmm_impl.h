@@ -17,6 +17,10 @@
 /* Whether any rank may be given GPU memory. All ranks agree on it. */
 extern bool MPIDI_UCXVMM_job_has_gpus;
 
+/* The bit that marks the library's messages, which receives ignore. It is zero in a job without
+ * GPUs, as UCX hashes only the receives that ignore nothing. */
+extern uint64_t MPIDI_UCXVMM_marker_in_use;
+
 /* Whether the library keeps statistics. */
 extern bool MPIDI_UCXVMM_counting;
 
@@ -85,18 +89,30 @@ int MPIDI_UCXVMM_fold(const void* address, MPI_Aint count, MPI_Datatype type, uc
 
 static inline void MPIDI_UCXVMM_lock(int lane) {
     (void)lane;
-    MPID_THREAD_CS_ENTER(VCI, MPIDI_VCI(lane).lock);
+    MPIDI_UCXVMM_LOCK(lane);
 }
 
 static inline void MPIDI_UCXVMM_unlock(int lane) {
     (void)lane;
-    MPID_THREAD_CS_EXIT(VCI, MPIDI_VCI(lane).lock);
+    MPIDI_UCXVMM_UNLOCK(lane);
 }
 
+/* The other side of a send, a receive or a probe. */
+struct envelope {
+    int rank;
+    int tag;
+    MPIR_Comm* comm;
+    int attributes;
+};
+
+/* In place of the rank of a process from another job, which was spawned or connected to. */
+enum { MPIDI_UCXVMM_STRANGER = -1 };
+
 static inline int MPIDI_UCXVMM_world_rank(MPIR_Comm* comm, int rank) {
-    int table = 0;
-    MPIDIU_comm_rank_to_pid(comm, rank, &rank, &table);
-    return rank;
+    int world = 0;
+    int world_rank = 0;
+    MPIDI_UCXVMM_LOCATE(comm, rank, world, world_rank);
+    return world == 0 ? world_rank : MPIDI_UCXVMM_STRANGER;
 }
 
 static inline ucxvmm_operation* MPIDI_UCXVMM_operation(MPIR_Request* request) {
@@ -104,9 +120,32 @@ static inline ucxvmm_operation* MPIDI_UCXVMM_operation(MPIR_Request* request) {
 }
 
 /* One reference is the caller's and one is the library's. The lane must be locked. */
-int MPIDI_UCXVMM_create_request(MPIR_Request_kind_t kind, int lane, MPIR_Request** request);
+static inline int MPIDI_UCXVMM_create_request(MPIR_Request_kind_t kind, int lane, MPIR_Comm* comm,
+                                              MPIR_Request** request) {
+    *request = MPIR_Request_create_from_pool(kind, lane, 2);
+    if (!*request) {
+        return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of MPI requests");
+    }
+    if (MPIDI_UCXVMM_REQUESTS_HOLD_COMM && comm) {
+        MPIR_Comm_add_ref(comm);
+        (*request)->comm = comm;
+    }
+    return MPI_SUCCESS;
+}
+
+static inline void MPIDI_UCXVMM_discard_request(MPIR_Request** request) {
+    MPIDI_UCXVMM_COMPLETE(*request);
+    MPIDI_CH4_REQUEST_FREE(*request);
+    *request = NULL;
+}
+
 /* Takes the result of starting an operation, and discards the request if that failed. */
-int MPIDI_UCXVMM_started(ucxvmm_code code, MPIR_Request** request);
+static inline int MPIDI_UCXVMM_started(ucxvmm_code code, MPIR_Request** request) {
+    if (code != UCXVMM_OK) {
+        MPIDI_UCXVMM_discard_request(request);
+    }
+    return MPIDI_UCXVMM_check(code);
+}
 
 void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* result);
 void MPIDI_UCXVMM_complete_access(MPIR_Request* request, const ucxvmm_result* result);

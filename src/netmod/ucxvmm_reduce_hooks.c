@@ -60,13 +60,13 @@ static int accumulate(void* numbers, MPI_Aint count, MPI_Datatype number, void* 
     const MPI_Aint bytes = MPIDI_UCXVMM_size(count, number);
     int error = MPI_SUCCESS;
     if (op == MPI_REPLACE) {
-        return MPIR_Localcopy(numbers, bytes, MPI_BYTE, to, to_count, to_type);
+        return MPIR_Localcopy(numbers, bytes, MPIDI_UCXVMM_BYTE, to, to_count, to_type);
     }
     if (bytes == MPIDI_UCXVMM_size(to_count, to_type) &&
         reduce_by_kernel(numbers, number, op, to, to_count, to_type, &error)) {
         return error;
     }
-    MPIDI_UCXVMM_twin source = {numbers, bytes, MPI_BYTE, NULL, NULL};
+    MPIDI_UCXVMM_twin source = {numbers, bytes, MPIDI_UCXVMM_BYTE, NULL, NULL};
     MPIDI_UCXVMM_twin target = {to, to_count, to_type, NULL, NULL};
     error = fetch_both(&source, &target);
     if (!error) {
@@ -116,7 +116,7 @@ int __wrap_MPIR_Compare_equal(const void* a, const void* b, MPI_Datatype type) {
 
 static MPIDI_UCXVMM_twin external_stream(const void* address, MPI_Aint count, MPI_Datatype type) {
     const MPI_Aint bytes = count == 0 ? 0 : count * MPIR_Typerep_size_external32(type);
-    return (MPIDI_UCXVMM_twin){address, bytes, MPI_BYTE, NULL, NULL};
+    return (MPIDI_UCXVMM_twin){address, bytes, MPIDI_UCXVMM_BYTE, NULL, NULL};
 }
 
 int __wrap_MPIR_Typerep_pack_external(const void* from, MPI_Aint count, MPI_Datatype type, void* to,

@@ -1,8 +1,6 @@
 /* Calls in which MPICH would touch GPU memory with the CPU, beyond the reach of any hook. */
 #include "ucxvmm_impl.h"
 
-MPIDI_UCXVMM_HOOK(MPIR_Bsend_attach);
-
 static int refuse_gpu(const void* address, MPI_Aint count, MPI_Datatype type, const char* cause) {
     ucxvmm_buffer buffer;
     bool on_gpu = false;
@@ -14,12 +12,48 @@ static int refuse_gpu(const void* address, MPI_Aint count, MPI_Datatype type, co
     return !error && !reached ? MPIDI_UCXVMM_error(UCXVMM_ERR_BUFFER, cause) : error;
 }
 
+static int check_send_buffer(void* address, MPI_Aint size) {
+#ifdef MPI_BUFFER_AUTOMATIC
+    if (address == MPI_BUFFER_AUTOMATIC) {
+        return MPI_SUCCESS;
+    }
+#endif
+    return refuse_gpu(address, size, MPIDI_UCXVMM_BYTE,
+                      "MPI_Buffer_attach needs host memory, and this is GPU memory. The "
+                      "data given to MPI_Bsend may be on a GPU");
+}
+
+#if MPIDI_UCXVMM_SEVERAL_SEND_BUFFERS
+
+MPIDI_UCXVMM_HOOK(MPIR_Buffer_attach_impl);
+MPIDI_UCXVMM_HOOK(MPIR_Comm_attach_buffer_impl);
+MPIDI_UCXVMM_HOOK(MPIR_Session_attach_buffer_impl);
+
+int __wrap_MPIR_Buffer_attach_impl(void* address, MPI_Aint size) {
+    const int error = check_send_buffer(address, size);
+    return error ? error : __real_MPIR_Buffer_attach_impl(address, size);
+}
+
+int __wrap_MPIR_Comm_attach_buffer_impl(MPIR_Comm* comm, void* address, MPI_Aint size) {
+    const int error = check_send_buffer(address, size);
+    return error ? error : __real_MPIR_Comm_attach_buffer_impl(comm, address, size);
+}
+
+int __wrap_MPIR_Session_attach_buffer_impl(MPIR_Session* session, void* address, MPI_Aint size) {
+    const int error = check_send_buffer(address, size);
+    return error ? error : __real_MPIR_Session_attach_buffer_impl(session, address, size);
+}
+
+#else
+
+MPIDI_UCXVMM_HOOK(MPIR_Bsend_attach);
+
 int __wrap_MPIR_Bsend_attach(void* address, MPI_Aint size) {
-    const int error = refuse_gpu(address, size, MPI_BYTE,
-                                 "MPI_Buffer_attach needs host memory, and this is GPU memory. The "
-                                 "data given to MPI_Bsend may be on a GPU");
+    const int error = check_send_buffer(address, size);
     return error ? error : __real_MPIR_Bsend_attach(address, size);
 }
+
+#endif
 
 #ifdef HAVE_ROMIO
 
@@ -28,8 +62,9 @@ static int check_file_buffer(const void* address, MPI_Count count, MPI_Datatype 
     if (count <= 0 || type == MPI_DATATYPE_NULL || HANDLE_GET_MPI_KIND(type) != MPIR_DATATYPE) {
         return MPI_SUCCESS;
     }
+    MPIDI_UCXVMM_MAKE_INTERNAL(type);
     return refuse_gpu(address, count, type,
-                      "MPI-IO cannot use GPU memory with this MPICH. Copy the data to the host, "
+                      "MPI-IO cannot use GPU memory. Copy the data to the host, "
                       "with MPI_Pack or cudaMemcpy");
 }
 

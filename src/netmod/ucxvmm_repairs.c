@@ -6,7 +6,9 @@ MPIDI_UCXVMM_HOOK(MPIDU_Sched_pt2pt_send);
 /* MPI_Isendrecv releases its send type once more than it holds it. */
 int __wrap_MPIDU_Sched_pt2pt_send(const void* address, MPI_Aint count, MPI_Datatype type, int tag,
                                   int rank, MPIR_Comm* comm, MPIR_Sched_t steps) {
-    MPIR_Datatype_add_ref_if_not_builtin(type);
+    if (MPIDI_UCXVMM_ISENDRECV_DROPS_TYPE) {
+        MPIR_Datatype_add_ref_if_not_builtin(type);
+    }
     return __real_MPIDU_Sched_pt2pt_send(address, count, type, tag, rank, comm, steps);
 }
 
@@ -25,7 +27,7 @@ ucs_status_t __wrap_ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_
 
 ucs_status_t __wrap_ucp_mem_query(ucp_mem_h registration, ucp_mem_attr_t* attributes) {
     const ucs_status_t status = __real_ucp_mem_query(registration, attributes);
-    if (address_to_register) {
+    if (MPIDI_UCXVMM_WINDOWS_MOVE && address_to_register) {
         attributes->address = address_to_register;
     }
     return status;

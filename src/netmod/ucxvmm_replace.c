@@ -15,7 +15,8 @@ static int take_snapshot(void* address, MPI_Aint count, MPI_Datatype type,
     error = error
                 ? error
                 : MPIDI_UCXVMM_check(ucxvmm_scratch_take(beside ? &buffer : NULL, bytes, snapshot));
-    return error ? error : MPIR_Localcopy(address, count, type, snapshot->data, bytes, MPI_BYTE);
+    return error ? error
+                 : MPIR_Localcopy(address, count, type, snapshot->data, bytes, MPIDI_UCXVMM_BYTE);
 }
 
 int __wrap_MPIR_Sendrecv_replace_impl(void* address, MPI_Aint count, MPI_Datatype type, int to,
@@ -29,8 +30,8 @@ int __wrap_MPIR_Sendrecv_replace_impl(void* address, MPI_Aint count, MPI_Datatyp
     ucxvmm_scratch snapshot = {NULL, NULL};
     int error = take_snapshot(address, count, type, &snapshot);
     error = error ? error
-                  : MPIR_Sendrecv_impl(snapshot.data, bytes, MPI_BYTE, to, send_tag, address, count,
-                                       type, from, receive_tag, comm, status);
+                  : MPIR_Sendrecv_impl(snapshot.data, bytes, MPIDI_UCXVMM_BYTE, to, send_tag,
+                                       address, count, type, from, receive_tag, comm, status);
     ucxvmm_scratch_release(&snapshot);
     return error;
 }
@@ -57,9 +58,9 @@ int __wrap_MPIR_Isendrecv_replace_impl(void* address, MPI_Aint count, MPI_Dataty
     error = error ? error : MPIR_Sched_create(&steps, MPIR_SCHED_KIND_REGULAR);
     error =
         error ? error : MPIR_Sched_pt2pt_recv(address, count, type, receive_tag, from, comm, steps);
-    error = error
-                ? error
-                : MPIR_Sched_pt2pt_send(snapshot.data, bytes, MPI_BYTE, send_tag, to, comm, steps);
+    error = error ? error
+                  : MPIR_Sched_pt2pt_send(snapshot.data, bytes, MPIDI_UCXVMM_BYTE, send_tag, to,
+                                          comm, steps);
     error = error ? error : MPIR_Sched_barrier(steps);
     error = error ? error : MPIR_Sched_cb(release_snapshot, snapshot.owner, steps);
     if (error) {

@@ -8,11 +8,11 @@ static MPIDI_UCXVMM_win_t* state_of(MPIR_Win* window) {
 
 struct access {
     const void* address;
-    int count;
+    MPI_Aint count;
     MPI_Datatype type;
     int rank;
     MPI_Aint displacement;
-    int target_count;
+    MPI_Aint target_count;
     MPI_Datatype target_type;
     MPIR_Win* window;
 };
@@ -39,14 +39,15 @@ static int start_locked(starter* start, int lane, const struct access* access,
         return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a window");
     }
     MPIR_Request* request = NULL;
-    int error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__RMA, lane, &request);
+    int error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__RMA, lane, NULL, &request);
     if (error) {
         return error;
     }
     request->u.rma.win = access->window;
     request->status.MPI_SOURCE = access->rank;
     request->status.MPI_TAG = handed != NULL;
-    const ucxvmm_peer peer = {MPIDI_UCXVMM_world_rank(comm, access->rank), lane};
+    const ucxvmm_peer peer = {MPIDI_UCXVMM_world_rank(comm, access->rank),
+                              MPIDI_UCXVMM_TARGET_LANE(access->window, access->rank)};
     error = MPIDI_UCXVMM_started(start(lane, peer, origin, target, MPIDI_UCXVMM_operation(request)),
                                  &request);
     if (error) {
@@ -74,15 +75,18 @@ void MPIDI_UCXVMM_complete_access(MPIR_Request* request, const ucxvmm_result* re
     --state->pending_at[request->status.MPI_SOURCE];
 }
 
-/* Returns false for what is the stock netmod's to do. That includes copies within this rank and
- * from the host into a dynamic window, which the hooks make safe for any memory. */
-static bool start_if_ours(starter* start, struct access access, MPIDI_winattr_t attributes,
-                          MPIR_Request** request, int* error) {
+enum handler { STOCK, MESSAGES, LIBRARY };
+
+/* Starts an access that is the library's to make. The stock netmod gets copies within this rank and
+ * from the host into a dynamic window, which the hooks make safe for any memory. MPICH's messages
+ * get GPU data for another job. */
+static enum handler start_if_ours(starter* start, struct access access, MPIDI_winattr_t attributes,
+                                  MPIR_Request** request, int* error) {
     MPIR_Win* window = access.window;
     if (!MPIDI_UCXVMM_job_has_gpus || access.rank == window->comm_ptr->rank ||
         MPIDI_UCXVMM_size(access.count, access.type) == 0 ||
         MPIDI_UCXVMM_size(access.target_count, access.target_type) == 0) {
-        return false;
+        return STOCK;
     }
     ucxvmm_buffer origin;
     bool on_gpu = false;
@@ -91,7 +95,10 @@ static bool start_if_ours(starter* start, struct access access, MPIDI_winattr_t 
     const bool to_gpu = window->create_flavor == MPI_WIN_FLAVOR_CREATE &&
                         !MPIDI_UCX_is_reachable_target(access.rank, window, attributes);
     if (*error || !(on_gpu || to_gpu)) {
-        return *error != MPI_SUCCESS;
+        return *error ? LIBRARY : STOCK;
+    }
+    if (MPIDI_UCXVMM_world_rank(window->comm_ptr, access.rank) == MPIDI_UCXVMM_STRANGER) {
+        return MESSAGES;
     }
     ucxvmm_buffer there;
     if (!on_gpu) {
@@ -102,28 +109,35 @@ static bool start_if_ours(starter* start, struct access access, MPIDI_winattr_t 
     if (!*error) {
         const ucxvmm_access target = {MPIDIG_WIN(window, win_id), access.displacement, there.count,
                                       there.element};
-        const int lane = MPIDI_UCX_get_win_vni(window);
+        const int lane = MPIDI_UCXVMM_WINDOW_LANE(window);
         MPIDI_UCXVMM_lock(lane);
         *error = check_epoch(access.rank, window);
         *error = *error ? *error : start_locked(start, lane, &access, &origin, &target, request);
         MPIDI_UCXVMM_unlock(lane);
     }
-    return true;
+    return LIBRARY;
 }
 
-#define ACCESS(name, start, Address, handed, request_parameter, request_argument)              \
-    int MPIDI_UCXVMM_##name(Address address, int count, MPI_Datatype type, int rank,           \
-                            MPI_Aint displacement, int target_count, MPI_Datatype target_type, \
-                            MPIR_Win* window, MPIDI_av_entry_t* av,                            \
-                            MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {  \
-        const struct access access = {address,      count,        type,        rank,           \
-                                      displacement, target_count, target_type, window};        \
-        int error = MPI_SUCCESS;                                                               \
-        return start_if_ours(start, access, attributes, handed, &error)                        \
-                   ? error                                                                     \
-                   : MPIDI_UCX_stock_##name(address, count, type, rank, displacement,          \
-                                            target_count, target_type, window, av,             \
-                                            attributes MPIDI_UCXVMM_LIST request_argument);    \
+#define ACCESS(name, start, Address, handed, request_parameter, request_argument)                 \
+    int MPIDI_UCXVMM_##name(Address address, MPIDI_UCXVMM_access_count count, MPI_Datatype type,  \
+                            int rank, MPI_Aint displacement,                                      \
+                            MPIDI_UCXVMM_access_count target_count, MPI_Datatype target_type,     \
+                            MPIR_Win* window, MPIDI_av_entry_t* av,                               \
+                            MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {     \
+        const struct access access = {address,      count,        type,        rank,              \
+                                      displacement, target_count, target_type, window};           \
+        int error = MPI_SUCCESS;                                                                  \
+        switch (start_if_ours(start, access, attributes, handed, &error)) {                       \
+            case LIBRARY:                                                                         \
+                return error;                                                                     \
+            case MESSAGES:                                                                        \
+                return MPIDIG_mpi_##name(address, count, type, rank, displacement, target_count,  \
+                                         target_type, window MPIDI_UCXVMM_LIST request_argument); \
+            default:                                                                              \
+                return MPIDI_UCX_stock_##name(address, count, type, rank, displacement,           \
+                                              target_count, target_type, window, av,              \
+                                              attributes MPIDI_UCXVMM_LIST request_argument);     \
+        }                                                                                         \
     }
 
 ACCESS(put, ucxvmm_put, const void*, NULL, (), ())
@@ -140,7 +154,7 @@ static int settle(MPIR_Win* window, int rank) {
         return MPI_SUCCESS;
     }
     int mpi_errno = MPI_SUCCESS;
-    const int lane = MPIDI_UCX_get_win_vni(window);
+    const int lane = MPIDI_UCXVMM_WINDOW_LANE(window);
     MPIDI_UCXVMM_lock(lane);
     MPIDIU_PROGRESS_WHILE((rank == ALL_TARGETS ? state->pending : state->pending_at[rank]) > 0,
                           lane);
@@ -179,9 +193,12 @@ static MPIR_Win* opened(MPIR_Win* window) {
 int MPIDI_UCXVMM_win_create(MPIR_Win* window) {
     ucxvmm_buffer buffer;
     bool on_gpu = false;
-    const int hole = MPIDI_UCXVMM_inspect(window->base, window->size, MPI_BYTE, &buffer, &on_gpu);
+    const int hole =
+        MPIDI_UCXVMM_inspect(window->base, window->size, MPIDI_UCXVMM_BYTE, &buffer, &on_gpu);
     MPIDI_UCXVMM_next_is_gpu = on_gpu || hole;
-    return MPIDI_UCX_mpi_win_create_hook(opened(window));
+    const int error = MPIDI_UCX_mpi_win_create_hook(opened(window));
+    MPIDI_UCXVMM_next_is_gpu = false; /* it does not ask about a null base */
+    return error;
 }
 
 int MPIDI_UCXVMM_win_allocate(MPIR_Win* window) {

@@ -123,7 +123,7 @@ static int define_from_contents(MPIR_Datatype* type, ucxvmm_constructor construc
  * one-sided calls rebuild from the wire. The library finds the regularity in their blocks again. */
 static int define_from_blocks(MPIR_Datatype* type) {
     MPI_Aint count = 0;
-    int error = MPIR_Typerep_iov_len(1, type->handle, type->size, &count);
+    int error = MPIR_Typerep_iov_len(1, type->handle, type->size, &count MPIDI_UCXVMM_NEWER(NULL));
     if (error) {
         return error;
     }
@@ -151,6 +151,7 @@ static int define_from_blocks(MPIR_Datatype* type) {
 
 static int describe_element(MPI_Datatype handle, int depth, ucxvmm_element* element) {
     if (HANDLE_IS_BUILTIN(handle)) {
+        MPIDI_UCXVMM_MAKE_INTERNAL(handle);
         const int64_t size = MPIR_Datatype_get_basic_size(handle);
         *element = (ucxvmm_element){.size = size, .extent = size};
         return MPI_SUCCESS;

@@ -67,7 +67,7 @@ void Lane::post(layout::Range host_bytes, Landing* landing, ucxvmm_operation* op
 
 auto Lane::by_tag(std::uint64_t tag, std::uint64_t mask) {
     return [this, tag, mask](void* buffer, std::size_t count, const ucp_request_param_t* how) {
-        return ucp_tag_recv_nbx(worker_, buffer, count, tag, mask & ~services_.job.marker, how);
+        return ucp_tag_recv_nbx(worker_, buffer, count, tag, mask, how);
     };
 }
 
@@ -96,7 +96,7 @@ bool Lane::probe(std::uint64_t tag, std::uint64_t mask, ucxvmm_operation* claim,
                  ucxvmm_result& found) {
     const std::uint64_t marker = services_.job.marker;
     ucp_tag_recv_info_t info{};
-    if (ucp_tag_probe_nb(worker_, tag, mask & ~marker, 0, &info) == nullptr) {
+    if (ucp_tag_probe_nb(worker_, tag, mask, 0, &info) == nullptr) {
         return false;
     }
     found = {UCXVMM_OK, "", false, info.sender_tag & ~marker,
@@ -111,7 +111,7 @@ bool Lane::probe(std::uint64_t tag, std::uint64_t mask, ucxvmm_operation* claim,
     }
     if (claim != nullptr) {
         Posting& posting = Posting::create(claim, this);
-        posting.message = ucp_tag_probe_nb(worker_, tag, mask & ~marker, 1, &info);
+        posting.message = ucp_tag_probe_nb(worker_, tag, mask, 1, &info);
         if (marked) {
             posting.offer = *pairing_.take_offer(found.tag);
         }

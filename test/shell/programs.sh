@@ -1,14 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # Whole programs, as a user runs them. Sourced by test/run, which sets the variables.
 
-# prints PATTERN COMMAND...
-prints() {
-    local output
-    output=$("${@:2}" 2>&1) || return
-    printf '%s\n' "$output"
-    grep -qE -- "$1" <<<"$output"
-}
-
 mpichversion_names_the_device() {
     prints 'Device:\s+ch4:ucxvmm' "$prefix/bin/mpichversion"
 }
@@ -51,6 +43,25 @@ a_bad_setting_stops_the_job() {
 
 host_traffic_leaves_cuda_alone() {
     prints 'sum=2 initialised=0 supported=1' launch "$limit" 2 "$programs/test/host_only"
+}
+
+a_rank_without_cuda_trades_with_a_gpu() {
+    prints '^0 trades went wrong' launch "$limit" 2 "$programs/test/jobs" lopsided
+}
+
+sessions_need_no_world() {
+    prints '^0 trades went wrong' launch "$limit" 2 "$programs/test/jobs" session
+}
+
+a_spawned_process_gets_gpu_data() {
+    prints '^0 trades went wrong' launch "$limit" 1 "$programs/test/jobs" spawn
+}
+
+an_unmapped_input_gives_no_rank_a_result() {
+    local output status=0
+    output=$(launch "$limit" 2 "$programs/test/jobs" unmapped 2>&1) || status=$?
+    printf '%s\n' "$output"
+    ((status != 0 && status != 124)) && [[ $output == *'not mapped'* && $output != *'got a result'* ]]
 }
 
 # Without progress in the last barrier, about one run in six hangs.
@@ -128,6 +139,14 @@ check nothing_is_printed_unasked
 check each_rank_explains_a_fallback_once
 check a_bad_setting_stops_the_job
 check host_traffic_leaves_cuda_alone
+check a_rank_without_cuda_trades_with_a_gpu
+check sessions_need_no_world
+if [[ $("$prefix/bin/mpichversion" --version) == *[[:space:]]4.0* ]]; then
+    echo "SKIP a_spawned_process_gets_gpu_data: MPICH 4.0 cannot spawn over UCX"
+else
+    check a_spawned_process_gets_gpu_data
+fi
+check an_unmapped_input_gives_no_rank_a_result
 check finalize_never_hangs_over_tcp
 check no_support_is_claimed_without_a_gpu
 check no_driver_is_no_error

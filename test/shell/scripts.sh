@@ -48,6 +48,15 @@ graft_refuses_another_series() {
     leaves_alone "$tree" refuses 'holds MPICH 3.4.3' "$graft" "$tree"
 }
 
+# The tree is too bare to regenerate, so the graft ends there.
+graft_tries_another_series_if_told_to() {
+    local tree
+    tree=$(altered_tree maint/version.m4 's/VERSION_m4\],\[[^]]*/VERSION_m4],[4.1.2/')
+    refuses 'pass --try-anyway' "$graft" "$tree" &&
+        refuses 'Run the tests before you trust it' "$graft" --try-anyway "$tree" &&
+        [[ -f $tree/src/mpid/ch4/netmod/ucxvmm/subconfigure.m4 ]]
+}
+
 graft_refuses_a_tree_without_its_anchors() {
     local tree
     tree=$(altered_tree src/include/mpiimpl.h '/"mpl.h"/d')
@@ -80,7 +89,8 @@ quickstart_names_a_bad_argument() {
 }
 
 for name in grafting_twice_changes_nothing graft_refuses_{what_is_not_mpich,another_series} \
-    graft_refuses_a_tree_without_its_anchors mpich_refuses_options_that_would_lose_the_hooks \
+    graft_tries_another_series_if_told_to graft_refuses_a_tree_without_its_anchors \
+    mpich_refuses_options_that_would_lose_the_hooks \
     configure_names_what_is_missing quickstart_names_a_bad_argument; do
     if [[ -x $graft && -d $grafted ]]; then
         check "$name"

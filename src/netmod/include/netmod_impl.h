@@ -3,6 +3,9 @@
 #ifndef UCXVMM_NETMOD_IMPL_H_INCLUDED
 #define UCXVMM_NETMOD_IMPL_H_INCLUDED
 
+#include "../ucxvmm_versions.h"
+
+#define MPIDI_NM_am_can_do_tag MPIDI_UCX_stock_am_can_do_tag
 #define MPIDI_NM_am_isend MPIDI_UCX_stock_am_isend
 #define MPIDI_NM_am_isend_reply MPIDI_UCX_stock_am_isend_reply
 #define MPIDI_NM_isend_coll MPIDI_UCX_stock_isend_coll
@@ -28,8 +31,13 @@
 #define MPIDI_NM_mpi_win_unlock_all MPIDI_UCX_stock_win_unlock_all
 #define MPIDI_NM_progress MPIDI_UCX_stock_progress
 
+/* With this, stock active messages would hand GPU addresses to UCX. Without it they are packed. */
+#include "../../ucx/ucx_impl.h"
+#undef HAVE_UCP_AM_NBX
+
 #include "../../ucx/netmod_inline.h"
 
+#undef MPIDI_NM_am_can_do_tag
 #undef MPIDI_NM_am_isend
 #undef MPIDI_NM_am_isend_reply
 #undef MPIDI_NM_isend_coll
@@ -55,7 +63,6 @@
 #undef MPIDI_NM_mpi_win_unlock_all
 #undef MPIDI_NM_progress
 #undef MPIDI_NM_init_local
-#undef MPIDI_NM_post_init
 #undef MPIDI_NM_mpi_finalize_hook
 #undef MPIDI_NM_mpi_type_free_hook
 #undef MPIDI_NM_mpi_win_create_hook
@@ -87,7 +94,6 @@
 #define MPIDI_NM_mpi_win_unlock_all MPIDI_UCXVMM_win_unlock_all
 #define MPIDI_NM_progress MPIDI_UCXVMM_progress
 #define MPIDI_NM_init_local MPIDI_UCXVMM_init_local
-#define MPIDI_NM_post_init MPIDI_UCXVMM_post_init
 #define MPIDI_NM_mpi_finalize_hook MPIDI_UCXVMM_finalize
 #define MPIDI_NM_mpi_type_free_hook MPIDI_UCXVMM_type_free
 #define MPIDI_NM_mpi_win_create_hook MPIDI_UCXVMM_win_create
@@ -98,7 +104,6 @@
 
 /* Each takes its type from the function it replaces, so the compiler checks our definitions. */
 __typeof__(MPIDI_UCX_stock_am_isend) MPIDI_UCXVMM_am_isend;
-__typeof__(MPIDI_UCX_stock_isend_coll) MPIDI_UCXVMM_isend_coll;
 __typeof__(MPIDI_UCX_stock_cancel_recv) MPIDI_UCXVMM_cancel_recv;
 __typeof__(MPIDI_UCX_stock_cancel_send) MPIDI_UCXVMM_cancel_send;
 __typeof__(MPIDI_UCX_stock_get) MPIDI_UCXVMM_get;
@@ -107,7 +112,6 @@ __typeof__(MPIDI_UCX_stock_imrecv) MPIDI_UCXVMM_imrecv;
 __typeof__(MPIDI_UCX_stock_iprobe) MPIDI_UCXVMM_iprobe;
 __typeof__(MPIDI_UCX_stock_irecv) MPIDI_UCXVMM_irecv;
 __typeof__(MPIDI_UCX_stock_isend) MPIDI_UCXVMM_isend;
-__typeof__(MPIDI_UCX_stock_issend) MPIDI_UCXVMM_issend;
 __typeof__(MPIDI_UCX_stock_put) MPIDI_UCXVMM_put;
 __typeof__(MPIDI_UCX_stock_rget) MPIDI_UCXVMM_rget;
 __typeof__(MPIDI_UCX_stock_rput) MPIDI_UCXVMM_rput;
@@ -121,7 +125,6 @@ __typeof__(MPIDI_UCX_stock_win_unlock) MPIDI_UCXVMM_win_unlock;
 __typeof__(MPIDI_UCX_stock_win_unlock_all) MPIDI_UCXVMM_win_unlock_all;
 __typeof__(MPIDI_UCX_stock_progress) MPIDI_UCXVMM_progress;
 __typeof__(MPIDI_UCX_init_local) MPIDI_UCXVMM_init_local;
-__typeof__(MPIDI_UCX_post_init) MPIDI_UCXVMM_post_init;
 __typeof__(MPIDI_UCX_mpi_finalize_hook) MPIDI_UCXVMM_finalize;
 __typeof__(MPIDI_UCX_mpi_type_free_hook) MPIDI_UCXVMM_type_free;
 __typeof__(MPIDI_UCX_mpi_win_create_hook) MPIDI_UCXVMM_win_create;
@@ -129,6 +132,31 @@ __typeof__(MPIDI_UCX_mpi_win_allocate_hook) MPIDI_UCXVMM_win_allocate;
 __typeof__(MPIDI_UCX_mpi_win_allocate_shared_hook) MPIDI_UCXVMM_win_allocate_shared;
 __typeof__(MPIDI_UCX_mpi_win_create_dynamic_hook) MPIDI_UCXVMM_win_create_dynamic;
 __typeof__(MPIDI_UCX_mpi_win_free_hook) MPIDI_UCXVMM_win_free;
+
+#if MPIDI_UCXVMM_SEPARATE_SENDS
+__typeof__(MPIDI_UCX_stock_isend_coll) MPIDI_UCXVMM_isend_coll;
+__typeof__(MPIDI_UCX_stock_issend) MPIDI_UCXVMM_issend;
+#endif
+
+#if MPIDI_UCXVMM_CONNECTS_BY_COMM
+#undef MPIDI_NM_comm_set_vcis
+#undef MPIDI_NM_mpi_comm_commit_post_hook
+#define MPIDI_NM_comm_set_vcis MPIDI_UCXVMM_comm_set_vcis
+#define MPIDI_NM_mpi_comm_commit_post_hook MPIDI_UCXVMM_comm_made
+__typeof__(MPIDI_UCX_comm_set_vcis) MPIDI_UCXVMM_comm_set_vcis;
+__typeof__(MPIDI_UCX_mpi_comm_commit_post_hook) MPIDI_UCXVMM_comm_made;
+#else
+#undef MPIDI_NM_post_init
+#define MPIDI_NM_post_init MPIDI_UCXVMM_post_init
+__typeof__(MPIDI_UCX_post_init) MPIDI_UCXVMM_post_init;
+#endif
+
+#if MPIDI_UCXVMM_TAGGED_ACTIVE_MESSAGES
+/* Those too would hand GPU addresses to UCX. */
+MPL_STATIC_INLINE_PREFIX bool MPIDI_NM_am_can_do_tag(MPIDI_UCXVMM_TAGGED_PARAMETERS) {
+    return false;
+}
+#endif
 
 /* Code that comes before this header already calls these two, so they keep their names. */
 MPL_STATIC_INLINE_PREFIX int MPIDI_NM_am_isend(int rank, MPIR_Comm* comm, int handler,

@@ -1,0 +1,140 @@
+/* Receives and probes, for all kinds of memory, and the completion of the library's operations. */
+#include "ucxvmm_impl.h"
+
+_Static_assert(sizeof(ucxvmm_operation) <= sizeof(MPIDI_UCXVMM_request_t), "no room in requests");
+_Static_assert(MPIDI_CH4_MAX_VCIS <= UCXVMM_MAX_LANES, "more VCIs than lanes");
+
+static void set_envelope(MPI_Status* status, const ucxvmm_result* result) {
+    status->MPI_SOURCE = MPIDI_UCX_get_source(result->tag);
+    status->MPI_TAG = MPIDI_UCX_get_tag(result->tag);
+    MPIR_STATUS_SET_COUNT(*status, result->bytes);
+}
+
+void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* result) {
+    MPIR_Request* request =
+        (MPIR_Request*)((char*)operation - offsetof(MPIR_Request, dev.ch4.netmod.ucxvmm));
+    if (request->kind == MPIR_REQUEST_KIND__RMA) {
+        MPIDI_UCXVMM_complete_access(request, result);
+        MPIDI_UCXVMM_COMPLETE(request);
+        return;
+    }
+    if (request->kind != MPIR_REQUEST_KIND__SEND) {
+        set_envelope(&request->status, result);
+    }
+    MPIR_STATUS_SET_CANCEL_BIT(request->status, result->cancelled);
+    if (result->code != UCXVMM_OK) {
+        request->status.MPI_ERROR = MPIDI_UCXVMM_error(result->code, result->error);
+    }
+    MPIDI_UCXVMM_COMPLETE(request);
+}
+
+struct pattern {
+    int lane;
+    uint64_t tag;
+    uint64_t mask;
+};
+
+static inline struct pattern pattern_of(struct envelope from) {
+    MPIR_Comm* comm = from.comm;
+    int lane = 0;
+    int peer_lane = 0;
+    MPIDI_UCXVMM_CHOSEN_LANES(comm, from.attributes, from.rank, comm->rank, peer_lane, lane);
+    if (lane == 0 && peer_lane == 0) {
+        lane =
+            MPIDI_UCXVMM_LANE_BY_HASH(DST_VCI_FROM_RECVER, comm, from.rank, comm->rank, from.tag);
+    }
+    const int context = comm->recvcontext_id + MPIDI_UCXVMM_CONTEXT_OFFSET(from.attributes);
+    return (struct pattern){lane, MPIDI_UCX_recv_tag(from.tag, from.rank, context),
+                            MPIDI_UCX_tag_mask(from.tag, from.rank) & ~MPIDI_UCXVMM_marker_in_use};
+}
+
+int MPIDI_UCXVMM_irecv(void* address, MPI_Aint count, MPI_Datatype type, int rank, int tag,
+                       MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
+                       MPIR_Request** request, MPIR_Request* partner) {
+    (void)av;
+    (void)partner;
+    const bool plain = HANDLE_IS_BUILTIN(type) && !MPIDI_UCXVMM_gpu_in_use();
+    ucxvmm_buffer buffer;
+    int error = plain ? MPI_SUCCESS : MPIDI_UCXVMM_describe(address, count, type, &buffer);
+    if (error) {
+        return error;
+    }
+    const struct pattern wanted = pattern_of((struct envelope){rank, tag, comm, attributes});
+    MPIDI_UCXVMM_lock(wanted.lane);
+    error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__RECV, wanted.lane, comm, request);
+    if (!error) {
+        ucxvmm_operation* operation = MPIDI_UCXVMM_operation(*request);
+        error = MPIDI_UCXVMM_started(
+            plain ? ucxvmm_receive_bytes(wanted.lane, wanted.tag, wanted.mask, address,
+                                         count * MPIR_Datatype_get_basic_size(type), operation)
+                  : ucxvmm_receive(wanted.lane, wanted.tag, wanted.mask, &buffer, operation),
+            request);
+    }
+    MPIDI_UCXVMM_unlock(wanted.lane);
+    return error;
+}
+
+int MPIDI_UCXVMM_imrecv(void* address, MPI_Aint count, MPI_Datatype type, MPIR_Request* message) {
+    ucxvmm_buffer buffer;
+    const int error = MPIDI_UCXVMM_describe(address, count, type, &buffer);
+    if (error) {
+        return error;
+    }
+    const int lane = MPIDI_Request_get_vci(message);
+    MPIDI_UCXVMM_lock(lane);
+    const ucxvmm_code code = ucxvmm_receive_claimed(&buffer, MPIDI_UCXVMM_operation(message));
+    MPIDI_UCXVMM_unlock(lane);
+    return MPIDI_UCXVMM_check(code);
+}
+
+/* ch4 holds the lane's lock. */
+int MPIDI_UCXVMM_cancel_recv(
+    MPIR_Request* request MPIDI_UCXVMM_NEWER(bool blocking ATTRIBUTE((unused)))) {
+    if (!MPIR_Request_is_complete(request)) {
+        ucxvmm_cancel(MPIDI_UCXVMM_operation(request));
+    }
+    return MPI_SUCCESS;
+}
+
+static bool probe(struct pattern wanted, ucxvmm_operation* claim, MPI_Status* status) {
+    ucxvmm_result found;
+    if (!ucxvmm_probe(wanted.lane, wanted.tag, wanted.mask, claim, &found)) {
+        return false;
+    }
+    if (status != MPI_STATUS_IGNORE) {
+        set_envelope(status, &found);
+        MPIR_STATUS_SET_CANCEL_BIT(*status, false);
+    }
+    return true;
+}
+
+int MPIDI_UCXVMM_iprobe(int rank, int tag, MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
+                        int* flag, MPI_Status* status) {
+    (void)av;
+    const struct pattern wanted = pattern_of((struct envelope){rank, tag, comm, attributes});
+    MPIDI_UCXVMM_lock(wanted.lane);
+    *flag = probe(wanted, NULL, status);
+    MPIDI_UCXVMM_unlock(wanted.lane);
+    return MPI_SUCCESS;
+}
+
+int MPIDI_UCXVMM_improbe(int rank, int tag, MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
+                         int* flag, MPIR_Request** message, MPI_Status* status) {
+    (void)av;
+    const struct pattern wanted = pattern_of((struct envelope){rank, tag, comm, attributes});
+    MPIDI_UCXVMM_lock(wanted.lane);
+    const int error =
+        MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__MPROBE, wanted.lane, comm, message);
+    *flag = !error && probe(wanted, MPIDI_UCXVMM_operation(*message), status);
+    if (!error && !*flag) {
+        MPIDI_UCXVMM_discard_request(message);
+    }
+    MPIDI_UCXVMM_unlock(wanted.lane);
+    return error;
+}
+
+int MPIDI_UCXVMM_progress(int lane, MPIDI_UCXVMM_progress_option option) {
+    (void)option;
+    return lane >= 0 && lane < MPIDI_UCXVMM_LANES ? MPIDI_UCXVMM_check(ucxvmm_progress(lane))
+                                                  : MPI_SUCCESS;
+}

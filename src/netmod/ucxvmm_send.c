@@ -1,0 +1,187 @@
+/* Sends. GPU memory goes to the library, and host memory to the stock netmod. */
+#include "ucxvmm_impl.h"
+
+_Thread_local bool MPIDI_UCXVMM_flag_sends;
+
+struct message {
+    const void* address;
+    MPI_Aint count;
+    MPI_Datatype type;
+    struct envelope to;
+    bool synchronous;
+    int failure; /* of the collective that it belongs to */
+};
+
+static uint64_t tag_of(const struct message* message) {
+    const struct envelope to = message->to;
+    int tag = to.tag;
+    if (message->failure == MPIR_ERR_PROC_FAILED) {
+        MPIR_TAG_SET_PROC_FAILURE_BIT(tag);
+    } else if (message->failure != 0) {
+        MPIR_TAG_SET_ERROR_BIT(tag);
+    }
+    return MPIDI_UCX_init_tag(to.comm->context_id + MPIDI_UCXVMM_CONTEXT_OFFSET(to.attributes),
+                              to.comm->rank, (uint64_t)tag);
+}
+
+static void** host_copy_of(MPIR_Request* request) {
+    return MPIDI_UCXVMM_operation(request)->opaque;
+}
+
+static void end_host_copy(MPIR_Request* request, ucs_status_t status) {
+    MPL_free(*host_copy_of(request));
+    if (status != UCS_OK) {
+        request->status.MPI_ERROR =
+            MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT, ucs_status_string(status));
+    }
+    MPIDI_UCXVMM_COMPLETE(request);
+}
+
+static void on_host_copy_sent(void* sending, ucs_status_t status, void* request) {
+    end_host_copy(request, status);
+    ucp_request_free(sending);
+}
+
+/* The library knows only the ranks of this job. A process that was spawned or connected to gets a
+ * packed copy, as an ordinary message. */
+static int send_host_copy(const ucxvmm_buffer* buffer, const struct message* message,
+                          ucp_ep_h endpoint, MPIR_Request* request) {
+    const MPI_Aint bytes = buffer->count * buffer->element.size;
+    void* copy = MPL_malloc((size_t)bytes, MPL_MEM_BUFFER);
+    if (!copy) {
+        return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a host copy of a message");
+    }
+    const ucxvmm_buffer packed = MPIDI_UCXVMM_bytes(copy, bytes);
+    const ucxvmm_code code = ucxvmm_copy(buffer, 0, &packed, 0, bytes);
+    if (code != UCXVMM_OK) {
+        MPL_free(copy);
+        return MPIDI_UCXVMM_check(code);
+    }
+    *host_copy_of(request) = copy;
+    const ucp_request_param_t how = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .cb.send = on_host_copy_sent,
+        .user_data = request};
+    ucs_status_ptr_t sending = (message->synchronous ? ucp_tag_send_sync_nbx : ucp_tag_send_nbx)(
+        endpoint, copy, (size_t)bytes, tag_of(message), &how);
+    if (!UCS_PTR_IS_PTR(sending)) {
+        end_host_copy(request, UCS_PTR_STATUS(sending));
+    }
+    return MPI_SUCCESS;
+}
+
+static int send_from_gpu(const ucxvmm_buffer* buffer, const struct message* message,
+                         MPIR_Request** request) {
+    const struct envelope to = message->to;
+    const int self = to.comm->rank;
+    int lane = 0;
+    ucxvmm_peer peer = {MPIDI_UCXVMM_world_rank(to.comm, to.rank), 0};
+    MPIDI_UCXVMM_CHOSEN_LANES(to.comm, to.attributes, self, to.rank, lane, peer.lane);
+    if (lane == 0 && peer.lane == 0) {
+        lane = MPIDI_UCXVMM_LANE_BY_HASH(SRC_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag);
+        peer.lane = MPIDI_UCXVMM_LANE_BY_HASH(DST_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag);
+    }
+
+    MPIDI_UCXVMM_lock(lane);
+    int error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__SEND, lane, to.comm, request);
+    if (!error) {
+        error =
+            peer.rank == MPIDI_UCXVMM_STRANGER
+                ? send_host_copy(buffer, message,
+                                 MPIDI_UCX_COMM_TO_EP(to.comm, to.rank, lane, peer.lane), *request)
+                : MPIDI_UCXVMM_check(ucxvmm_send(lane, peer, tag_of(message), message->synchronous,
+                                                 buffer, MPIDI_UCXVMM_operation(*request)));
+        if (error) {
+            MPIDI_UCXVMM_discard_request(request);
+        }
+    }
+    MPIDI_UCXVMM_unlock(lane);
+    return error;
+}
+
+/* Returns false for host memory, which is the stock netmod's to send. */
+static bool send_if_on_gpu(const struct message* message, MPIR_Request** request, int* error) {
+    ucxvmm_buffer buffer;
+    bool on_gpu = false;
+    *error =
+        MPIDI_UCXVMM_inspect(message->address, message->count, message->type, &buffer, &on_gpu);
+    if (*error) {
+        return true;
+    }
+    if (on_gpu) {
+        *error = send_from_gpu(&buffer, message, request);
+    } else {
+        ucxvmm_count_stock_send(MPIDI_UCXVMM_size(message->count, message->type));
+    }
+    return on_gpu;
+}
+
+int MPIDI_UCXVMM_isend(const void* address, MPI_Aint count, MPI_Datatype type, int rank, int tag,
+                       MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
+                       MPIR_Request** request) {
+    if (MPIDI_UCXVMM_counting || MPIDI_UCXVMM_gpu_in_use()) {
+        if (MPIDI_UCXVMM_flag_sends) {
+            MPIDI_UCXVMM_ADD_FAILURE(attributes);
+        }
+        const struct message message = {address,
+                                        count,
+                                        type,
+                                        {rank, tag, comm, attributes},
+                                        MPIDI_UCXVMM_SYNCHRONOUS(attributes),
+                                        MPIDI_UCXVMM_FAILURE_IN(attributes)};
+        int error = MPI_SUCCESS;
+        if (send_if_on_gpu(&message, request, &error)) {
+            return error;
+        }
+    }
+    return MPIDI_UCX_stock_isend(address, count, type, rank, tag, comm, attributes, av, request);
+}
+
+#if MPIDI_UCXVMM_SEPARATE_SENDS
+
+int MPIDI_UCXVMM_issend(const void* address, MPI_Aint count, MPI_Datatype type, int rank, int tag,
+                        MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
+                        MPIR_Request** request) {
+    const struct message message = {address, count, type, {rank, tag, comm, attributes}, true, 0};
+    int error = MPI_SUCCESS;
+    return send_if_on_gpu(&message, request, &error)
+               ? error
+               : MPIDI_UCX_stock_issend(address, count, type, rank, tag, comm, attributes, av,
+                                        request);
+}
+
+int MPIDI_UCXVMM_isend_coll(const void* address, MPI_Aint count, MPI_Datatype type, int rank,
+                            int tag, MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
+                            MPIR_Request** request, MPIR_Errflag_t* failure) {
+    if (MPIDI_UCXVMM_flag_sends) {
+        *failure = MPIR_ERR_OTHER;
+    }
+    const struct message message = {address, count,        type, {rank, tag, comm, attributes},
+                                    false,   (int)*failure};
+    int error = MPI_SUCCESS;
+    return send_if_on_gpu(&message, request, &error)
+               ? error
+               : MPIDI_UCX_stock_isend_coll(address, count, type, rank, tag, comm, attributes, av,
+                                            request, failure);
+}
+
+#endif
+
+/* MPICH's active messages, which carry accumulates and partitioned sends. It packs GPU data
+ * first. */
+int MPIDI_UCXVMM_am_isend(int rank, MPIR_Comm* comm, int handler, const void* header,
+                          MPI_Aint header_size, const void* address, MPI_Aint count,
+                          MPI_Datatype type, int lane, int peer_lane, MPIR_Request* request) {
+    ucxvmm_buffer buffer;
+    const int error =
+        MPIDI_UCXVMM_inspect(address, count, type, &buffer, &MPIDI_UCXVMM_next_is_gpu);
+    return error ? error
+                 : MPIDI_UCX_stock_am_isend(rank, comm, handler, header, header_size, address,
+                                            count, type, lane, peer_lane, request);
+}
+
+/* UCX cannot take a send back, and neither can we: it completes as if never cancelled. */
+int MPIDI_UCXVMM_cancel_send(MPIR_Request* request) {
+    (void)request;
+    return MPI_SUCCESS;
+}

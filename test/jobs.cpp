@@ -1,0 +1,147 @@
+// Jobs that the MPI tests cannot be, since those share one MPI_Init. For test/shell/programs.sh.
+#include <mpi.h>
+
+#include <array>
+#include <cstdio>
+#include <map>
+#include <string_view>
+
+#include "test/support/gpu.hpp"
+
+namespace {
+
+using kit::Bytes;
+using kit::Kind;
+using kit::Memory;
+
+constexpr std::array kSizes = {1000, 4 << 20};
+
+int rank_in(MPI_Comm comm) {
+    int rank = 0;
+    MPI_Comm_rank(comm, &rank);
+    return rank;
+}
+
+Bytes bytes_of(int rank, int size) {
+    return kit::pattern(static_cast<std::size_t>(size), static_cast<std::uint64_t>(rank) + 1);
+}
+
+// Two ranks trade their bytes by message, put, get and allreduce.
+bool trade(MPI_Comm comm, Kind kind, int size) {
+    const int rank = rank_in(comm);
+    const int peer = 1 - rank;
+    const Bytes expected = bytes_of(peer, size);
+    Memory mine(kind, expected.size());
+    Memory theirs(kind, expected.size());
+    mine.write(bytes_of(rank, size));
+    bool right = true;
+    const auto check = [&](const Bytes& wanted) {
+        right = theirs.read() == wanted && right;
+        theirs.write(Bytes(expected.size()));
+    };
+
+    MPI_Sendrecv(mine.data(), size, MPI_BYTE, peer, 0, theirs.data(), size, MPI_BYTE, peer, 0, comm,
+                 MPI_STATUS_IGNORE);
+    check(expected);
+
+    for (const bool put : {true, false}) {
+        MPI_Win window = MPI_WIN_NULL;
+        MPI_Win_create((put ? theirs : mine).data(), size, 1, MPI_INFO_NULL, comm, &window);
+        MPI_Win_fence(0, window);
+        if (put) {
+            MPI_Put(mine.data(), size, MPI_BYTE, peer, 0, size, MPI_BYTE, window);
+        } else {
+            MPI_Get(theirs.data(), size, MPI_BYTE, peer, 0, size, MPI_BYTE, window);
+        }
+        MPI_Win_fence(0, window);
+        MPI_Win_free(&window);
+        check(expected);
+    }
+
+    Bytes both = bytes_of(rank, size);
+    for (std::size_t i = 0; i < both.size(); ++i) {
+        both[i] ^= expected[i];
+    }
+    MPI_Allreduce(mine.data(), theirs.data(), size, MPI_BYTE, MPI_BXOR, comm);
+    check(both);
+    return right;
+}
+
+void report_trades(MPI_Comm comm, Kind kind) {
+    if (kind != Kind::host) {
+        kit::use_gpu(0);
+    }
+    int wrong = 0;
+    for (const int size : kSizes) {
+        wrong += trade(comm, kind, size) ? 0 : 1;
+    }
+    MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_INT, MPI_SUM, comm);
+    if (rank_in(comm) == 0) {
+        std::printf("%d trades went wrong\n", wrong);
+    }
+}
+
+// Rank 1 never initialises CUDA.
+void lopsided(char** /*arguments*/) {
+    MPI_Init(nullptr, nullptr);
+    report_trades(MPI_COMM_WORLD, rank_in(MPI_COMM_WORLD) == 0 ? Kind::device : Kind::host);
+    MPI_Finalize();
+}
+
+void session(char** /*arguments*/) {
+    MPI_Session own = MPI_SESSION_NULL;
+    MPI_Group group = MPI_GROUP_NULL;
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &own);
+    MPI_Group_from_session_pset(own, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "ucxvmm", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    report_trades(comm, Kind::device);
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&group);
+    MPI_Session_finalize(&own);
+}
+
+// Both processes are rank 0 of their worlds.
+void spawn(char** arguments) {
+    MPI_Init(nullptr, nullptr);
+    MPI_Comm between = MPI_COMM_NULL;
+    MPI_Comm_get_parent(&between);
+    const bool child = between != MPI_COMM_NULL;
+    if (!child) {
+        MPI_Comm_spawn(arguments[0], arguments + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &between,
+                       MPI_ERRCODES_IGNORE);
+    }
+    MPI_Comm merged = MPI_COMM_NULL;
+    MPI_Intercomm_merge(between, child ? 1 : 0, &merged);
+    report_trades(merged, Kind::device);
+    MPI_Comm_free(&merged);
+    MPI_Comm_disconnect(&between);
+    MPI_Finalize();
+}
+
+// Rank 1 has no memory behind its input. Rank 0 says so if it gets a result nonetheless.
+void unmapped(char** /*arguments*/) {
+    MPI_Init(nullptr, nullptr);
+    kit::use_gpu(0);
+    const kit::Reservation hole(kit::kGranule);
+    int sum = 1;
+    const int one = 1;
+    const bool first = rank_in(MPI_COMM_WORLD) == 0;
+    MPI_Allreduce(first ? static_cast<const void*>(&one) : hole.data(), &sum, 1, MPI_INT, MPI_SUM,
+                  MPI_COMM_WORLD);
+    std::printf("got a result\n");
+    MPI_Finalize();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    const std::map<std::string_view, void (*)(char**)> jobs = {
+        {"lopsided", lopsided}, {"session", session}, {"spawn", spawn}, {"unmapped", unmapped}};
+    if (argc != 2 || !jobs.contains(argv[1])) {
+        (void)std::fprintf(stderr, "Usage: jobs lopsided | session | spawn | unmapped\n");
+        return 2;
+    }
+    jobs.at(argv[1])(argv);
+    return 0;
+}

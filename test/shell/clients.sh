@@ -1,0 +1,71 @@
+# shellcheck shell=bash disable=SC2154
+# Programs that reach MPI from other languages, or were built for another MPICH. Sourced by
+# test/run, which sets the variables.
+
+# Succeeds if the command does, and rank 1 has sent straight from its GPU memory.
+goes_direct() {
+    UCXVMM_STATS=1 prints 'rank=1 route=direct sent=[1-9]' "$@"
+}
+
+# mpi4py's wheels hold a build for each family of MPI.
+python_example() {
+    MPI4PY_MPIABI=mpich goes_direct launch "$limit" 2 python3 "$root/examples/$1"
+}
+
+cupy_sends_a_subarray() {
+    python_example cupy_faces.py
+}
+
+torch_sends_expandable_segments() {
+    PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True python_example torch_tensors.py
+}
+
+fortran_sends_a_subarray() {
+    goes_direct launch "$limit" 2 "$programs/examples/faces"
+}
+
+# osu PROGRAM ARGUMENT...
+# MVAPICH's build has MPICH's interface, under another name.
+osu() {
+    local output
+    output=$(goes_direct launch "$limit" 2 env LD_PRELOAD="$prefix/lib/libmpi.so.12" \
+        LD_LIBRARY_PATH="$scratch/osu:$LD_LIBRARY_PATH" "$OSU_DIR/$1" "${@:2}") || return
+    printf '%s\n' "$output"
+    [[ $output != *Fail* ]]
+}
+
+osu_latency_and_bandwidth() {
+    local program
+    for program in pt2pt/osu_latency pt2pt/osu_bw; do
+        osu $program -i 20 -x 2 -c D D && osu $program -i 20 -x 2 -m 16:4194304 -D vect:16:8 D D || return
+    done
+}
+
+osu_allreduce() {
+    prints '^1048576 .*Pass' osu collective/osu_allreduce -i 20 -x 2 -d cuda -c
+}
+
+has_modules() {
+    python3 -c 'import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))' "$@"
+}
+
+for name in cupy_sends_a_subarray torch_sends_expandable_segments; do
+    if [[ $driver == gpu ]] && has_modules mpi4py "${name%%_*}"; then
+        check $name
+    else
+        echo "SKIP $name: needs a GPU, mpi4py and ${name%%_*}"
+    fi
+done
+if [[ -x $programs/examples/faces ]]; then
+    check fortran_sends_a_subarray
+else
+    echo "SKIP fortran_sends_a_subarray: needs an MPICH with Fortran"
+fi
+if [[ $driver == gpu && -d ${OSU_DIR-} ]]; then
+    mkdir "$scratch/osu"
+    ln -s "$prefix/lib/libmpi.so.12" "$scratch/osu/libmpi.so.0"
+    check osu_latency_and_bandwidth
+    check osu_allreduce
+else
+    echo "SKIP osu: needs a GPU, and OSU_DIR to name the folder that holds OSU's pt2pt and collective"
+fi
