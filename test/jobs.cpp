@@ -133,13 +133,31 @@ void unmapped(char** /*arguments*/) {
     MPI_Finalize();
 }
 
+// Leaves a short and a long persistent collective for MPI_Finalize to find.
+void forgetful(char** /*arguments*/) {
+    MPI_Init(nullptr, nullptr);
+    kit::use_gpu(0);
+    const Memory data(Kind::device, kSizes.back());
+    for (const int size : kSizes) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        MPI_Allreduce_init(MPI_IN_PLACE, data.data(), size, MPI_BYTE, MPI_BXOR, MPI_COMM_WORLD,
+                           MPI_INFO_NULL, &request);
+    }
+    MPI_Finalize();
+    std::printf("finalised\n");
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-    const std::map<std::string_view, void (*)(char**)> jobs = {
-        {"lopsided", lopsided}, {"session", session}, {"spawn", spawn}, {"unmapped", unmapped}};
+    const std::map<std::string_view, void (*)(char**)> jobs = {{"lopsided", lopsided},
+                                                               {"session", session},
+                                                               {"spawn", spawn},
+                                                               {"unmapped", unmapped},
+                                                               {"forgetful", forgetful}};
     if (argc != 2 || !jobs.contains(argv[1])) {
-        (void)std::fprintf(stderr, "Usage: jobs lopsided | session | spawn | unmapped\n");
+        (void)std::fprintf(stderr,
+                           "Usage: jobs lopsided | session | spawn | unmapped | forgetful\n");
         return 2;
     }
     jobs.at(argv[1])(argv);

@@ -35,6 +35,7 @@ external_ldflags += -R@ucxvmm_libdir@ \
     -Wl,--wrap=MPIR_Bsend_isend \
     -Wl,--wrap=MPIR_Coll_host_buffer_alloc \
     -Wl,--wrap=MPIR_Compare_equal \
+    -Wl,--wrap=MPIR_get_supported_memory_kinds \
     -Wl,--wrap=MPIR_Isendrecv_replace_impl \
     -Wl,--wrap=MPIR_Localcopy \
     -Wl,--wrap=MPIR_Reduce_local \
@@ -58,7 +59,7 @@ external_ldflags += \
     -Wl,--wrap=MPIR_Reduce,--wrap=MPIR_Ireduce,--wrap=MPIR_Reduce_init \
     -Wl,--wrap=MPIR_Reduce_scatter,--wrap=MPIR_Ireduce_scatter,--wrap=MPIR_Reduce_scatter_init \
     -Wl,--wrap=MPIR_Reduce_scatter_block,--wrap=MPIR_Ireduce_scatter_block,--wrap=MPIR_Reduce_scatter_block_init \
-    -Wl,--wrap=MPIR_Persist_coll_start,--wrap=MPIR_Persist_coll_free_cb
+    -Wl,--wrap=MPIR_Persist_coll_start,--wrap=MPIR_Persist_coll_free_cb,--wrap=MPIR_Request_free_impl
 
 external_ldflags += -Wl,--wrap=ucp_config_read
 

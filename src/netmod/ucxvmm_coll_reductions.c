@@ -96,7 +96,7 @@ static bool advance(struct task* task, bool may_wait) {
 }
 
 static void release(struct staged* self) {
-    if (self->inner && self->call.form == PERSISTENT) {
+    if (!MPIDI_UCXVMM_REQUESTS_CLEAN_UP && self->inner && self->call.form == PERSISTENT) {
         MPIR_Persist_coll_free_cb(self->inner);
     }
     if (self->inner) {

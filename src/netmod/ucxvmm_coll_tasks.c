@@ -5,6 +5,7 @@
 
 MPIDI_UCXVMM_HOOK(MPIR_Persist_coll_free_cb);
 MPIDI_UCXVMM_HOOK(MPIR_Persist_coll_start);
+MPIDI_UCXVMM_HOOK(MPIR_Request_free_impl);
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct task* running;
@@ -13,6 +14,7 @@ static int progress_hook;
 static void complete(struct task* task) {
     MPIR_Request* request = task->request;
     request->status.MPI_ERROR = task->error;
+    task->request = NULL;
     if (!task->persistent) {
         task->destroy(task);
     }
@@ -83,10 +85,12 @@ int MPIDI_UCXVMM_ready(int error, MPIR_Request** persistent) {
 
 int MPIDI_UCXVMM_run(struct task* task, struct call call) {
     task->persistent = call.form == PERSISTENT;
+    task->request = NULL;
     if (call.form == NONBLOCKING) {
         *call.request = start(task, call.comm);
     } else if (call.form == PERSISTENT) {
         MPIR_Request* request = create_request(MPIR_REQUEST_KIND__PREQUEST_COLL, call.comm);
+        MPIDI_UCXVMM_LIST_PERSISTENT(call.comm, request);
         request->u.persist_coll.real_request = NULL;
         request->u.persist_coll.sched_type = MPIR_SCHED_INVALID; /* which marks it as ours */
         request->u.persist_coll.sched = task;
@@ -122,21 +126,26 @@ int __wrap_MPIR_Persist_coll_start(MPIR_Request* request) {
     return MPI_SUCCESS;
 }
 
+/* A task may hold requests of its own, so it goes before MPICH locks their pool. A request without
+ * a communicator is being swept up at shutdown, and those of its task with it. */
+int __wrap_MPIR_Request_free_impl(MPIR_Request* request) {
+    struct task* task = request->kind == MPIR_REQUEST_KIND__PREQUEST_COLL ? task_of(request) : NULL;
+    if (task && request->comm) {
+        pthread_mutex_lock(&mutex);
+        const bool under_way = task->request != NULL;
+        task->persistent = !under_way; /* if so, it is destroyed when it completes */
+        pthread_mutex_unlock(&mutex);
+        if (!under_way) {
+            task->destroy(task);
+        }
+    }
+    return __real_MPIR_Request_free_impl(request);
+}
+
 void __wrap_MPIR_Persist_coll_free_cb(MPIR_Request* request) {
-    struct task* task = task_of(request);
-    if (!task) {
+    if (!task_of(request)) {
         __real_MPIR_Persist_coll_free_cb(request);
-        return;
-    }
-    MPIR_Request* active = request->u.persist_coll.real_request;
-    pthread_mutex_lock(&mutex);
-    const bool under_way = active && !MPIR_Request_is_complete(active);
-    task->persistent = !under_way; /* if so, it is destroyed when it completes */
-    pthread_mutex_unlock(&mutex);
-    if (!under_way) {
-        task->destroy(task);
-    }
-    if (active) {
-        MPIR_Request_free(active);
+    } else if (!MPIDI_UCXVMM_REQUESTS_CLEAN_UP && request->u.persist_coll.real_request) {
+        MPIR_Request_free(request->u.persist_coll.real_request);
     }
 }

@@ -3,10 +3,27 @@
 
 _Thread_local bool MPIDI_UCXVMM_next_is_gpu;
 
+/* Looking for a GPU initialises CUDA, so MPICH's own start-up is told only of the driver. */
+static _Thread_local bool starting;
+
 int MPIDI_UCXVMM_query_support(MPL_gpu_type_t* type) {
-    *type = ucxvmm_gpu_present() ? MPL_GPU_TYPE_CUDA : MPL_GPU_TYPE_NONE;
+    const bool present = starting ? ucxvmm_driver_present() : ucxvmm_gpu_present();
+    *type = present ? MPL_GPU_TYPE_CUDA : MPL_GPU_TYPE_NONE;
     return MPL_SUCCESS;
 }
+
+#if MPIDI_UCXVMM_LISTS_MEMORY_KINDS
+
+MPIDI_UCXVMM_HOOK(MPIR_get_supported_memory_kinds);
+
+int __wrap_MPIR_get_supported_memory_kinds(char* wanted, char** supported) {
+    starting = true;
+    const int error = __real_MPIR_get_supported_memory_kinds(wanted, supported);
+    starting = false;
+    return error;
+}
+
+#endif
 
 /* MPICH switches GPU support off unless there is one. The true count would initialise CUDA. */
 int MPIDI_UCXVMM_count_devices(int* count, int* last_device, int* last_part) {

@@ -14,6 +14,10 @@
 #define MPIDI_UCXVMM_SEVERAL_SEND_BUFFERS MPIDI_UCXVMM_SINCE(4, 2)
 /* A request holds its communicator, whose handler gets its errors. */
 #define MPIDI_UCXVMM_REQUESTS_HOLD_COMM MPIDI_UCXVMM_SINCE(4, 2)
+/* The last release of a persistent collective cleans it up, and its current run is freed before. */
+#define MPIDI_UCXVMM_REQUESTS_CLEAN_UP MPIDI_UCXVMM_SINCE(4, 2)
+/* Start-up asks which kinds of memory are supported. */
+#define MPIDI_UCXVMM_LISTS_MEMORY_KINDS MPIDI_UCXVMM_SINCE(4, 2)
 /* The data of long active messages may travel as tagged messages. */
 #define MPIDI_UCXVMM_TAGGED_ACTIVE_MESSAGES MPIDI_UCXVMM_SINCE(4, 3)
 /* Ranks connect as communicators are made, and a job may never make MPI_COMM_WORLD. */
@@ -38,6 +42,7 @@
 #define MPIDI_UCXVMM_LOCK(lane) MPIDI_UCX_THREAD_CS_ENTER_VCI(lane)
 #define MPIDI_UCXVMM_UNLOCK(lane) MPIDI_UCX_THREAD_CS_EXIT_VCI(lane)
 #define MPIDI_UCXVMM_COMPLETE(request) MPIDI_Request_complete_fast(request)
+#define MPIDI_UCXVMM_LIST_PERSISTENT(comm, request) MPIR_Comm_save_inactive_request(comm, request)
 
 /* Sets the lanes that the program has chosen with an MPIX_Stream, or two zeros. */
 #define MPIDI_UCXVMM_CHOSEN_LANES(comm, attributes, from, to, from_lane, to_lane) \
@@ -71,6 +76,7 @@ typedef int* MPIDI_UCXVMM_progress_option;
 #define MPIDI_UCXVMM_LOCK(lane) MPID_THREAD_CS_ENTER(VCI, MPIDI_VCI(lane).lock)
 #define MPIDI_UCXVMM_UNLOCK(lane) MPID_THREAD_CS_EXIT(VCI, MPIDI_VCI(lane).lock)
 #define MPIDI_UCXVMM_COMPLETE(request) MPIDIU_request_complete(request)
+#define MPIDI_UCXVMM_LIST_PERSISTENT(comm, request) ((void)0)
 
 #define MPIDI_UCXVMM_CHOSEN_LANES(comm, attributes, from, to, from_lane, to_lane) \
     ((from_lane) = (to_lane) = 0)

@@ -1,6 +1,7 @@
 #include "test/mpi/random_type.hpp"
 
 #include <array>
+#include <numeric>
 #include <sstream>
 #include <vector>
 
@@ -20,6 +21,22 @@ std::ostream& operator<<(std::ostream& out, const Ints& values) {
         out << ' ' << value;
     }
     return out << " ]";
+}
+
+// The yaksa engine packs a run of elements of negative extent by another extent than MPICH reports
+// for it, and so outside the buffer. The host is then no reference for such types.
+bool host_handles_negative_extents() {
+    static const bool handles = [] {
+        const Type run = Type::make(MPI_Type_contiguous, 4,
+                                    Type::make(MPI_Type_create_resized, MPI_BYTE, 0, -8));
+        std::array<std::uint8_t, 256> memory{};
+        std::iota(memory.begin(), memory.end(), 0);
+        std::array<std::uint8_t, 8> packed{};
+        int position = 0;
+        MPI_Pack(&memory[128], 2, run, packed.data(), packed.size(), &position, MPI_COMM_SELF);
+        return packed[4] - packed[0] == run.extent();
+    }();
+    return handles;
 }
 
 class Grower {
@@ -242,7 +259,8 @@ class Grower {
     Type resized(const Type& child) {
         const int low = draw_(-8, 8);
         const int style = draw_(0, 4);
-        const int extent = style == 4 ? draw_(1, 8) : room(child, 1) * (style == 3 ? -1 : 1);
+        const int sign = style == 3 && host_handles_negative_extents() ? -1 : 1;
+        const int extent = style == 4 ? draw_(1, 8) : room(child, 1) * sign;
         note("resized", low, extent);
         return large_ ? Type::make(MPI_Type_create_resized_c, child, low, extent)
                       : Type::make(MPI_Type_create_resized, child, low, extent);

@@ -64,6 +64,10 @@ an_unmapped_input_gives_no_rank_a_result() {
     ((status != 0 && status != 124)) && [[ $output == *'not mapped'* && $output != *'got a result'* ]]
 }
 
+finalize_copes_with_requests_left_behind() {
+    prints '^finalised' launch "$limit" 2 "$programs/test/jobs" forgetful
+}
+
 # Without progress in the last barrier, about one run in six hangs.
 finalize_never_hangs_over_tcp() {
     for _ in {1..25}; do
@@ -147,6 +151,7 @@ else
     check a_spawned_process_gets_gpu_data
 fi
 check an_unmapped_input_gives_no_rank_a_result
+check finalize_copes_with_requests_left_behind
 check finalize_never_hangs_over_tcp
 check no_support_is_claimed_without_a_gpu
 check no_driver_is_no_error
