@@ -56,7 +56,7 @@ program faces
     call check(cu_set_current(context))
     call check(cu_alloc(address, bytes))
     call c_f_pointer(address, on_gpu, [edge, edge, edge])
-    on_host = field_of(rank)
+    allocate (on_host, source=field_of(rank))
     call check(cu_copy(address, c_loc(on_host), bytes))
     call check(cu_synchronize())
 
@@ -66,8 +66,8 @@ program faces
                       MPI_COMM_WORLD, MPI_STATUS_IGNORE)
 
     call check(cu_copy(c_loc(on_host), address, bytes))
-    expected = field_of(rank)
-    neighbour = field_of(left)
+    allocate (expected, source=field_of(rank))
+    allocate (neighbour, source=field_of(left))
     expected(:depth, :, :) = neighbour(edge - depth + 1:, :, :)
     wrong = count(abs(on_host - expected) > 0)
     call MPI_Allreduce(MPI_IN_PLACE, wrong, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)
@@ -95,10 +95,10 @@ contains
     function field_of(owner) result(field)
         integer, intent(in) :: owner
         real(c_double), allocatable :: field(:, :, :)
-        integer :: i
+        integer :: i, j, k
         allocate (field(edge, edge, edge))
-        do i = 0, edge**3 - 1
-            field(mod(i, edge) + 1, mod(i/edge, edge) + 1, i/edge**2 + 1) = owner*edge**3 + i
+        do concurrent(i=1:edge, j=1:edge, k=1:edge)
+            field(i, j, k) = i + edge*(j + edge*(k + edge*owner))
         end do
     end function
 
