@@ -2,9 +2,9 @@
 # Programs that reach MPI from other languages, or were built for another MPICH. Sourced by
 # test/run, which sets the variables.
 
-# Succeeds if the command does, and rank 1 has sent straight from its GPU memory.
+# Succeeds if the command does, and rank 0 has sent straight from its GPU memory.
 goes_direct() {
-    UCXVMM_STATS=1 prints 'rank=1 route=direct sent=[1-9]' "$@"
+    UCXVMM_STATS=1 prints 'rank=0 route=direct sent=[1-9]' "$@"
 }
 
 # mpi4py's wheels hold a build for each family of MPI.
@@ -27,11 +27,11 @@ fortran_sends_a_subarray() {
 # osu PROGRAM ARGUMENT...
 # MVAPICH's build has MPICH's interface, under another name.
 osu() {
-    local output
+    local output status=0
     output=$(goes_direct launch "$limit" 2 env LD_PRELOAD="$prefix/lib/libmpi.so.12" \
-        LD_LIBRARY_PATH="$scratch/osu:$LD_LIBRARY_PATH" "$OSU_DIR/$1" "${@:2}") || return
+        LD_LIBRARY_PATH="$scratch/osu:$LD_LIBRARY_PATH" "$OSU_DIR/$1" "${@:2}") || status=$?
     printf '%s\n' "$output"
-    [[ $output != *Fail* ]]
+    [[ $status == 0 && $output != *Fail* ]]
 }
 
 osu_latency_and_bandwidth() {
