@@ -19,7 +19,7 @@ examples/faces: examples/faces.f90
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(mpidir)/bin/mpifort -Wall $< $(CUDA_LIBS) -o $@
 
 .PHONY: example
-example: examples/halo test/sim/libcuda.la test/find_gpu
+example: examples/halo test/sim/libcuda.la test/find_gpu test/mpich/yield.la
 
 EXTRA_DIST += examples/cupy_faces.py examples/faces.f90 examples/halo_kernel.cu examples/run \
     examples/torch_tensors.py

@@ -40,18 +40,18 @@ ucs_status_t __wrap_ucp_mem_query(ucp_mem_h registration, ucp_mem_attr_t* attrib
 MPIDI_UCXVMM_HOOK(MPII_Typerep_convert_darray);
 
 /* A rank's share of one axis of a darray, with the extent of the whole axis. */
-static int share_of_axis(MPI_Count size, MPI_Count block, int processes, int coordinate,
+static int share_of_axis(MPI_Aint size, MPI_Aint block, int processes, int coordinate,
                          MPI_Datatype row, MPI_Datatype* share) {
     MPI_Aint extent = 0;
     MPIR_Datatype_get_extent_macro(row, extent);
-    const MPI_Count period = block * processes;
-    const MPI_Count first = MPL_MIN(coordinate * block, size);
-    const MPI_Count whole = (size - first + period - block) / period;
-    const MPI_Count rest = MPL_MIN(first + whole * period, size);
+    const MPI_Aint period = block * processes;
+    const MPI_Aint first = MPL_MIN(coordinate * block, size);
+    const MPI_Aint whole = (size - first + period - block) / period;
+    const MPI_Aint rest = MPL_MIN(first + whole * period, size);
 
     MPI_Datatype parts[2] = {MPI_DATATYPE_NULL, row};
-    const MPI_Count lengths[2] = {1, size - rest};
-    const MPI_Count offsets[2] = {first * extent, rest * extent};
+    const MPI_Aint lengths[2] = {1, size - rest};
+    const MPI_Aint offsets[2] = {first * extent, rest * extent};
     MPI_Datatype both = MPI_DATATYPE_NULL;
     int error = MPIR_Type_create_hvector_large_impl(whole, block, period * extent, row, &parts[0]);
     if (!error) {
@@ -80,7 +80,7 @@ int __wrap_MPII_Typerep_convert_darray(int size, int rank, int axes, const MPI_A
         for (int later = axis + 1; later < axes; ++later) {
             place /= processes[later];
         }
-        MPI_Count block = blocks[axis];
+        MPI_Aint block = blocks[axis];
         if (distributions[axis] == MPI_DISTRIBUTE_NONE || block == MPI_DISTRIBUTE_DFLT_DARG) {
             block = distributions[axis] == MPI_DISTRIBUTE_CYCLIC
                         ? 1

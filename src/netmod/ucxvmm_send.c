@@ -120,9 +120,6 @@ int MPIDI_UCXVMM_isend(const void* address, MPI_Aint count, MPI_Datatype type, i
                        MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
                        MPIR_Request** request) {
     if (MPIDI_UCXVMM_counting || MPIDI_UCXVMM_gpu_in_use()) {
-        if (MPIDI_UCXVMM_flag_sends) {
-            MPIDI_UCXVMM_ADD_FAILURE(attributes);
-        }
         const struct message message = {address,
                                         count,
                                         type,

@@ -24,7 +24,7 @@
 #define MPIDI_UCXVMM_CONNECTS_BY_COMM MPIDI_UCXVMM_SINCE(5, 0)
 
 /* MPICH's collectives go on after a rank has failed, and pass the news along. */
-#if defined(HAVE_TAG_ERROR_BITS) && !MPIDI_UCXVMM_SINCE(4, 3)
+#if defined(HAVE_TAG_ERROR_BITS) && !MPIDI_UCXVMM_SINCE(4, 2)
 #define MPIDI_UCXVMM_SPREADS_FAILURE 1
 #else
 #define MPIDI_UCXVMM_SPREADS_FAILURE 0
@@ -55,7 +55,6 @@
 #define MPIDI_UCXVMM_CONTEXT_OFFSET(attributes) MPIR_PT2PT_ATTR_CONTEXT_OFFSET(attributes)
 #define MPIDI_UCXVMM_SYNCHRONOUS(attributes) MPIR_PT2PT_ATTR_GET_SYNCFLAG(attributes)
 #define MPIDI_UCXVMM_FAILURE_IN(attributes) MPIR_PT2PT_ATTR_GET_ERRFLAG(attributes)
-#define MPIDI_UCXVMM_ADD_FAILURE(attributes) MPIR_PT2PT_ATTR_SET_ERRFLAG(attributes, MPIR_ERR_OTHER)
 
 /* A blocking collective's last parameter, a pointer to that flag, and the way back. */
 #define MPIDI_UCXVMM_FAILURE_PARAMETER(name) MPIDI_UCXVMM_failure name
@@ -87,7 +86,6 @@ typedef int* MPIDI_UCXVMM_progress_option;
 #define MPIDI_UCXVMM_CONTEXT_OFFSET(attributes) (attributes)
 #define MPIDI_UCXVMM_SYNCHRONOUS(attributes) 0
 #define MPIDI_UCXVMM_FAILURE_IN(attributes) 0
-#define MPIDI_UCXVMM_ADD_FAILURE(attributes) ((void)0)
 
 #define MPIDI_UCXVMM_FAILURE_PARAMETER(name) MPIDI_UCXVMM_failure* name
 #define MPIDI_UCXVMM_FAILURE_POINTER(parameter) (parameter)

@@ -293,8 +293,8 @@ std::pair<int, int> mpich_series() {
 TEST_F(Reductions, AnUnmappedBufferFailsOnEveryRank) {
     const Reservation hole(kGranule);
     in_every_way([&] {
-        // MPICH computes short ones. From 4.3 on it cannot tell the others, so the job ends.
-        if (bytes <= UCXVMM_EAGER_BYTES && mpich_series() >= std::pair(4, 3)) {
+        // MPICH computes short ones. From 4.2 on it cannot tell the others, so the job ends.
+        if (bytes <= UCXVMM_EAGER_BYTES && mpich_series() >= std::pair(4, 2)) {
             return;
         }
         const Numbers in(terms(count()), kind);

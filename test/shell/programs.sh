@@ -145,8 +145,8 @@ check a_bad_setting_stops_the_job
 check host_traffic_leaves_cuda_alone
 check a_rank_without_cuda_trades_with_a_gpu
 check sessions_need_no_world
-if [[ $("$prefix/bin/mpichversion" --version) == *[[:space:]]4.0* ]]; then
-    echo "SKIP a_spawned_process_gets_gpu_data: MPICH 4.0 cannot spawn over UCX"
+if [[ $("$prefix/bin/mpichversion" --version) == *[[:space:]]4.[0-2].* ]]; then
+    echo "SKIP a_spawned_process_gets_gpu_data: MPICH cannot spawn over UCX before 4.3"
 else
     check a_spawned_process_gets_gpu_data
 fi
