@@ -73,7 +73,7 @@ class Lane : Immovable {
     auto by_tag(std::uint64_t tag, std::uint64_t mask);
     static void on_receive(void* request, ucs_status_t status, const ucp_tag_recv_info_t* info,
                            void* operation);
-    bool matched_plainly(ucxvmm_operation* operation, const ucp_tag_recv_info_t& info);
+    bool matched_plainly(ucxvmm_operation* operation, const ucp_tag_recv_info_t& info) const;
     void matched(ucxvmm_operation* operation, ucs_status_t status, const ucp_tag_recv_info_t& info);
     void pair(Key key, Receive receive);
 

@@ -126,7 +126,8 @@ void Lane::cancel(ucxvmm_operation* operation) {
 }
 
 // Host bytes that UCX has delivered whole. Returns false for everything else.
-inline bool Lane::matched_plainly(ucxvmm_operation* operation, const ucp_tag_recv_info_t& info) {
+inline bool Lane::matched_plainly(ucxvmm_operation* operation,
+                                  const ucp_tag_recv_info_t& info) const {
     Posting& posting = Posting::of(operation);
     if (posting.landing != nullptr || (info.sender_tag & services_.job.marker) != 0 || counting_) {
         return false;
