@@ -109,6 +109,7 @@ src_libcore_la_SOURCES = \
     src/transport/protocol.hpp \
     src/transport/route.cpp \
     src/transport/route.hpp \
+    src/transport/shortage.hpp \
     src/transport/transfer.hpp
 nodist_src_libcore_la_SOURCES = src/copy/kernels_fatbin.c
 src_libcore_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-semantic-interposition

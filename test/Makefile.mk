@@ -55,6 +55,7 @@ test_unit_tests_SOURCES = \
     test/unit/mailbox_test.cpp \
     test/unit/main.cpp \
     test/unit/plan_test.cpp \
+    test/unit/protocol_test.cpp \
     test/unit/public_test.cpp \
     test/unit/random_layout.hpp \
     test/unit/registration_test.cpp \
@@ -70,6 +71,7 @@ test_mpi_tests_SOURCES = \
     test/mpi/arithmetic_test.cpp \
     test/mpi/collectives_test.cpp \
     test/mpi/datatypes_test.cpp \
+    test/mpi/faults_test.cpp \
     test/mpi/fixture.cpp \
     test/mpi/fixture.hpp \
     test/mpi/group.cpp \
@@ -81,10 +83,12 @@ test_mpi_tests_SOURCES = \
     test/mpi/memory_test.cpp \
     test/mpi/modes_test.cpp \
     test/mpi/other_calls_test.cpp \
+    test/mpi/pressure_test.cpp \
     test/mpi/random_type.cpp \
     test/mpi/random_type.hpp \
     test/mpi/reductions_test.cpp \
     test/mpi/routes_test.cpp \
+    test/mpi/soak_test.cpp \
     test/mpi/windows_test.cpp
 test_mpi_tests_CPPFLAGS = $(MPI_CPPFLAGS)
 test_mpi_tests_LDADD = test/libsupport.la $(MPI_LIBS) -lucxvmm $(GTEST_LIBS) -ldl

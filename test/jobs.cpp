@@ -1,8 +1,11 @@
-// Jobs that the MPI tests cannot be, since those share one MPI_Init. For test/shell/programs.sh.
+// Jobs that the MPI tests cannot be, since those share one MPI_Init. For the shell suites.
+#include <dlfcn.h>
 #include <mpi.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <string_view>
 
@@ -147,17 +150,38 @@ void forgetful(char** /*arguments*/) {
     std::printf("finalised\n");
 }
 
+void reset(char** /*arguments*/) {
+    MPI_Init(nullptr, nullptr);
+    report_trades(MPI_COMM_WORLD, Kind::device);
+    report_trades(MPI_COMM_WORLD, Kind::pool);
+    kit::check(cuDevicePrimaryCtxReset(0));
+    MPI_Finalize();
+}
+
+// Prints its process id once everything is set up, and trades until it is killed.
+void endless(char** /*arguments*/) {
+    MPI_Init(nullptr, nullptr);
+    report_trades(MPI_COMM_WORLD, Kind::vmm);
+    std::printf("pid %d\n", getpid());
+    (void)std::fflush(stdout);
+    while (trade(MPI_COMM_WORLD, Kind::vmm, kSizes.back())) {
+    }
+}
+
 }  // namespace
 
+// MPICH finds this before the library's, so a rank can pose as another release.
+extern "C" int ucxvmm_wire_version() {
+    const auto real = reinterpret_cast<int (*)()>(dlsym(RTLD_NEXT, "ucxvmm_wire_version"));
+    return real() + (std::getenv("JOBS_OTHER_RELEASE") != nullptr ? 1 : 0);
+}
+
 int main(int argc, char** argv) {
-    const std::map<std::string_view, void (*)(char**)> jobs = {{"lopsided", lopsided},
-                                                               {"session", session},
-                                                               {"spawn", spawn},
-                                                               {"unmapped", unmapped},
-                                                               {"forgetful", forgetful}};
+    const std::map<std::string_view, void (*)(char**)> jobs = {
+        {"lopsided", lopsided},   {"session", session}, {"spawn", spawn},    {"unmapped", unmapped},
+        {"forgetful", forgetful}, {"reset", reset},     {"endless", endless}};
     if (argc != 2 || !jobs.contains(argv[1])) {
-        (void)std::fprintf(stderr,
-                           "Usage: jobs lopsided | session | spawn | unmapped | forgetful\n");
+        (void)std::fprintf(stderr, "Usage: jobs NAME, with a name from test/jobs.cpp\n");
         return 2;
     }
     jobs.at(argv[1])(argv);

@@ -27,9 +27,31 @@ Target target_of(const ucxvmm_buffer& buffer) {
                : Target(ucxvmm::api::layout_of(buffer));
 }
 
+// False if the driver failed, which is reported later, so that the peer hears of it too. Any other
+// failure is the caller's mistake, and ends the call.
+template <class Ask>
+bool driver_answers(Ask ask, ucxvmm::Status* failure = nullptr) {
+    try {
+        ask();
+        return true;
+    } catch (const Error& error) {
+        if (error.code() != Code::cuda) {
+            throw;
+        }
+        if (failure != nullptr) {
+            *failure = {error.code(), error.what()};
+        }
+        return false;
+    }
+}
+
 Lane::Destination destination_of(const ucxvmm_buffer& buffer) {
     const auto bytes = ucxvmm::api::adjacent_bytes(buffer);
-    if (bytes && (!Runtime::get().job().gpu_enabled || ucxvmm::memory::is_plain_host(*bytes))) {
+    bool plain = bytes && !Runtime::get().job().gpu_enabled;
+    if (bytes && !plain) {
+        driver_answers([&] { plain = ucxvmm::memory::is_plain_host(*bytes); });
+    }
+    if (bytes && plain) {
         return {*bytes, {}};
     }
     return {{}, target_of(buffer)};
@@ -69,7 +91,10 @@ bool ucxvmm_gpu_in_use() {
 ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, int64_t bytes,
                                bool* answer) {
     return guarded([&] {
-        *answer = ucxvmm::api::touches_gpu(*buffer, {position, position + bytes});
+        *answer = true;
+        driver_answers([&] {
+            *answer = ucxvmm::api::touches_gpu(*buffer, {position, position + bytes});
+        });
     });
 }
 
@@ -121,8 +146,13 @@ void ucxvmm_stop() {
 ucxvmm_code ucxvmm_send(int lane, ucxvmm_peer peer, uint64_t tag, bool synchronous,
                         const ucxvmm_buffer* buffer, ucxvmm_operation* operation) {
     return guarded([&] {
+        ucxvmm::memory::Buffer found;
+        ucxvmm::Status failure;
+        if (!driver_answers([&] { found = surveyed(*buffer); }, &failure)) {
+            found = {ucxvmm::api::layout_of(*buffer), {}, true};
+        }
         Runtime::get().lane(lane).send(ucxvmm::transport::id_of(peer), tag, synchronous,
-                                       surveyed(*buffer), operation);
+                                       std::move(found), failure, operation);
     });
 }
 

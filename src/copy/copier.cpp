@@ -42,6 +42,14 @@ void enqueue_reordered(Engine& engine, const Copy& copy, Writes writes, const Ti
     }
 }
 
+// Host memory comes here only if the driver at first failed to say what it is.
+void copy_on_host(const Buffer& from, std::int64_t from_position, const Buffer& to,
+                  std::int64_t to_position, std::int64_t bytes) {
+    const Lease packed = heap_lease(bytes);
+    layout::pack(from.layout, {from_position, from_position + bytes}, packed.data);
+    layout::unpack(packed.data, to.layout, {to_position, to_position + bytes});
+}
+
 }  // namespace
 
 // Memory that belongs to no context can go to any engine on its device.
@@ -235,7 +243,7 @@ void Copier::copy(const Buffer& from, std::int64_t from_position, const Buffer& 
     const std::lock_guard lock(mutex_);
     ticket->record(attempt([&] {
         if (!from.touches_gpu() && !to.touches_gpu()) {
-            throw Error(Code::internal, "a copy within the host's memory is not the GPU's work");
+            return copy_on_host(from, from_position, to, to_position, bytes);
         }
         Engine* engine = sole_engine(to);
         if (engine != nullptr && engine == sole_engine(from)) {

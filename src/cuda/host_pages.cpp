@@ -23,14 +23,16 @@ std::byte* map_pages(std::size_t size) {
 
 HostPages::HostPages(std::size_t size) : data_(map_pages(size)), size_(size) {}
 
+// If they may still be pinned, the pages are kept: whatever came next at their address would pass
+// for pinned, and kernels would see the old pages.
 HostPages::~HostPages() {
-    if (CUcontext owner = pinned_by()) {
-        attempt([&] {
+    attempt([&] {
+        if (CUcontext owner = pinned_by()) {
             const Current current(owner);
-            driver().cuMemHostUnregister(data_);
-        });
-    }
-    munmap(data_, size_);
+            UCXVMM_CUDA(cuMemHostUnregister, data_);
+        }
+        munmap(data_, size_);
+    });
 }
 
 void HostPages::pin() {
@@ -44,7 +46,12 @@ CUcontext HostPages::pinned_by() const {
     void* value = &owner;
     const CUresult result = driver().cuPointerGetAttributes(1, &attribute, &value,
                                                             reinterpret_cast<CUdeviceptr>(data_));
-    return result == CUDA_SUCCESS ? owner : nullptr;
+    if (result == CUDA_ERROR_DEINITIALIZED || result == CUDA_ERROR_CONTEXT_IS_DESTROYED ||
+        result == CUDA_ERROR_INVALID_CONTEXT) {
+        return nullptr;
+    }
+    check(result, "cuPointerGetAttributes");
+    return owner;
 }
 
 }  // namespace ucxvmm::cuda

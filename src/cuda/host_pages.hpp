@@ -18,7 +18,7 @@ class HostPages : Immovable {
     // Needs a current context, and lasts as long as that context.
     void pin();
 
-    // Null if the pages are not pinned.
+    // Null if the pages are not pinned. Throws if the driver will not say.
     [[nodiscard]] CUcontext pinned_by() const;
 
     [[nodiscard]] std::byte* data() const { return data_; }

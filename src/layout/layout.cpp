@@ -9,9 +9,6 @@
 namespace ucxvmm::layout {
 namespace {
 
-// Leaves room to add any two offsets, and an address, without a further check.
-constexpr std::int64_t kLimit = std::int64_t{1} << 60;
-
 std::int64_t bounded(bool overflowed, std::int64_t value) {
     if (overflowed || value > kLimit || value < -kLimit) {
         throw Error(Code::type, "the datatype's size or span exceeds 2^60 bytes");

@@ -69,6 +69,8 @@ struct Node {
 
 inline constexpr int kWidestWord = 16;
 inline constexpr int kMaxDepth = 256;
+// Leaves room to add any two offsets, and an address, without a further check.
+inline constexpr std::int64_t kLimit = std::int64_t{1} << 60;
 
 // A node with the offset, or the address, of its first packed byte. Empty if there is no node.
 struct Layout {

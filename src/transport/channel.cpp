@@ -222,8 +222,8 @@ ucs_status_t Channel::on_chunk(void* argument, const void* header, std::size_t h
     auto& channel = *static_cast<Channel*>(argument);
     const Status status = attempt([&] {
         Reader::require((param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0);
-        const auto parsed =
-            Reader({static_cast<const std::byte*>(header), header_size}).get<ChunkHeader>();
+        const ChunkHeader parsed =
+            read_chunk_header(Reader({static_cast<const std::byte*>(header), header_size}));
         auto& slot = channel.chunks_.emplace_back();
         slot = std::make_unique<Chunk>(channel.worker_, parsed, data, size);
     });

@@ -6,6 +6,7 @@
 
 #include "base/log.hpp"
 #include "base/trace.hpp"
+#include "layout/canonical.hpp"
 #include "layout/host_copy.hpp"
 #include "transport/route.hpp"
 
@@ -18,6 +19,8 @@ using layout::Range;
 // slow to fetch leaves most of each pool to others.
 constexpr std::int64_t kChunksPerPeer = 8;
 constexpr std::int64_t kRelaySlabsPerPeer = 2;
+// Small, since each peer may have one beyond the bounds on staging.
+constexpr std::int64_t kSpillBytes = std::int64_t{64} << 10;
 
 // A receive may never be posted, so only one piece at a time is packed ahead of it.
 std::atomic<bool>& someone_anticipates() {
@@ -110,8 +113,9 @@ bool Feed::prepare(Piece& piece) {
                    way_ == Way::eager ? copy::Use::eager : copy::Use::sending,
                    relay || way_ == Way::device, piece.range.size(), buffer_)) {
         piece.lease = *std::move(lease);
+        shortage_.end();
     } else {
-        return false;
+        return spill(piece);
     }
     if (relay) {
         const memory::Mapping slab = memory::mapping_at(layout::address_of(piece.lease.data));
@@ -120,6 +124,19 @@ bool Feed::prepare(Piece& piece) {
     } else if (piece.lease.on_device) {
         piece.registration = services_.registrar.cover(piece.lease.addresses());
     }
+    return true;
+}
+
+// Eager staging waits for no peer, and a peer with a piece under way is not being held up.
+bool Feed::spill(Piece& piece) {
+    if (way_ == Way::eager || peer_.staged_bytes + peer_.relayed_bytes > 0 ||
+        !shortage_.has_lasted()) {
+        return false;
+    }
+    explain_once("sending in small pieces: the staging is in use for peers that are not in MPI");
+    piece.way = Way::spill;
+    piece.range.end = std::min(piece.range.end, piece.range.begin + kSpillBytes);
+    piece.lease = copy::heap_lease(piece.range.size());
     return true;
 }
 
@@ -132,7 +149,12 @@ void Feed::pack(Piece piece) {
     const Trace trace(name_of(route()), "pack");
     staged_for(piece) += piece.range.size();
     piece.packing = std::make_shared<copy::Ticket>(route());
-    if (piece.lease.hold) {  // or else it is the buffer itself
+    if (piece.way == Way::spill) {
+        const memory::Buffer heap{
+            layout::bytes_at(piece.lease.addresses().begin, piece.lease.size), {}, true};
+        piece.packing->record(attempt(
+            [&] { services_.copier.copy(buffer_, piece.range.begin, heap, 0, piece.lease.size); }));
+    } else if (piece.lease.hold) {  // or else it is the buffer itself
         services_.copier.pack(buffer_, piece.range.begin, piece.lease, piece.packing);
     }
     if (piece.range.size() >= copy::kChunkBytes) {  // in a batch it would wait for the last

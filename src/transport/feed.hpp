@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <list>
 
+#include "transport/shortage.hpp"
 #include "transport/transfer.hpp"
 
 namespace ucxvmm::transport {
@@ -15,7 +16,8 @@ class Feed : Immovable {
         relay,     // device staging, which the receiver maps
         in_place,  // the NIC reads the buffer itself
         device,    // the NIC reads device staging
-        pinned     // always works, and so is what the others fall back to
+        pinned,    // always works, and so is what the others fall back to
+        spill      // one piece on the heap, in a shortage of staging
     };
 
     Feed(Services& services, std::uint64_t number, PeerId peer, const memory::Buffer& buffer);
@@ -26,6 +28,11 @@ class Feed : Immovable {
     void anticipate(Way way);
     void start(Way way, std::int64_t bytes);
     void on_relayed(Reader in);
+    void fail(const Status& status) {
+        if (!status.ok()) {
+            status_.keep_first(status);
+        }
+    }
 
     // Finished also before it is started. After a failure it tells the receiver, and finishes.
     State advance();
@@ -47,6 +54,7 @@ class Feed : Immovable {
     };
 
     bool prepare(Piece& piece);
+    bool spill(Piece& piece);
     void fall_back(const std::string& cause);
     void pack(Piece piece);
     void pack_more();
@@ -70,6 +78,7 @@ class Feed : Immovable {
     std::list<Piece> posted_;
     std::list<Piece> relayed_;
     FlightPtr notices_ = std::make_shared<Flight>();
+    Shortage shortage_;
     Status status_;
 };
 

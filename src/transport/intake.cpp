@@ -27,7 +27,8 @@ void Intake::pull(std::int64_t bytes, bool remote, const FlightPtr& flight) {
         }
     }
     // A process cannot map its own staging.
-    const bool relay = !remote && context_ && !services_.peers[peer_].relay_failed &&
+    const bool relay = !remote && context_ &&
+                       services_.peers[peer_].no_relay_in.lock() != context_ &&
                        peer_of(peer_).rank != services_.job.rank;
     services_.channel.send(peer_, Verb::pull, number_, flight_, [&](Writer& out) {
         out.put(Pull{bytes, remote ? 1U : 0U, relay ? 1U : 0U});
@@ -64,10 +65,9 @@ void Intake::answer(Range range, const Status& status) {
 }
 
 void Intake::on_relay(Reader in) {
-    const auto [slab, address, range] = in.get<RelayedPiece>();
+    const auto [slab, address, range] = read_relayed_piece(in);
     expect(range, bytes_);
-    Reader::require(context_ && slab.reservation.empty() &&
-                    slab.addresses.covers({address, address + range.size()}));
+    Reader::require(context_ != nullptr);
     route_ = Route::relay;
     const Trace trace("relay", "map and enqueue");
     peer::Import import;
@@ -78,7 +78,9 @@ void Intake::on_relay(Reader in) {
         import = services_.imports.map(peer_, shared, context_).value();
     });
     if (!status.ok()) {
-        services_.peers[peer_].relay_failed = status.code != Code::memory;
+        if (status.code != Code::memory) {
+            services_.peers[peer_].no_relay_in = context_;
+        }
         return answer(range, status);
     }
     const std::int64_t here = import.address + (address - slab.addresses.begin);
@@ -101,10 +103,19 @@ std::byte* Intake::place_for_gpu(Piece& piece) {
         path_ != NicPath::pinned && reaches_staging(services_.registrar.abilities());
     auto lease =
         services_.copier.try_lease(copy::Use::receiving, on_device, piece.range.size(), buffer_);
-    if (lease && on_device) {
+    if (!lease) {
+        if (!pieces_.empty() || !shortage_.has_lasted()) {
+            return nullptr;
+        }
+        explain_once("receiving slowly: the staging is in use for peers that are not in MPI");
+        piece.scratch.resize(static_cast<std::size_t>(piece.range.size()));
+        return piece.scratch.data();
+    }
+    shortage_.end();
+    if (on_device) {
         piece.registration = services_.registrar.cover(lease->addresses());
     }
-    piece.lease = lease.value_or(copy::Lease{});
+    piece.lease = *std::move(lease);
     return piece.lease.data;
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "transport/route.hpp"
+#include "transport/shortage.hpp"
 #include "transport/transfer.hpp"
 
 namespace ucxvmm::transport {
@@ -31,7 +32,7 @@ class Intake {
     struct Piece {
         layout::Range range;
         copy::Lease lease;  // if it is staged for a GPU
-        Bytes scratch;      // if it is staged for a host buffer with gaps
+        Bytes scratch;      // for a host buffer with gaps, or in a shortage
         registration::Handle registration;
         FlightPtr fetching = std::make_shared<Flight>();
         copy::TicketPtr unpacking;
@@ -62,6 +63,7 @@ class Intake {
     std::list<Piece> pieces_;
     std::list<Relayed> relayed_;
     FlightPtr flight_;
+    Shortage shortage_;
     Status status_;
 };
 

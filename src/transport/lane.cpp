@@ -23,12 +23,12 @@ Lane::Lane(const ucxvmm_job& job, copy::Copier& copier, registration::Registrar&
     : services_(job, copier, registrar, index, worker), worker_(worker) {}
 
 void Lane::send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer&& buffer,
-                ucxvmm_operation* operation) {
-    start(peer, {tag, synchronous}, std::move(buffer), operation);
+                const Status& failure, ucxvmm_operation* operation) {
+    start(peer, {tag, synchronous}, std::move(buffer), operation).fail(failure);
 }
 
-void Lane::start(PeerId peer, const Heading& heading, memory::Buffer&& buffer,
-                 ucxvmm_operation* operation) {
+Outgoing& Lane::start(PeerId peer, const Heading& heading, memory::Buffer&& buffer,
+                      ucxvmm_operation* operation) {
     const std::uint64_t number = ++last_number_;
     Outgoing& transfer =
         outgoing_.try_emplace(number, services_, number, peer, std::move(buffer), operation)
@@ -39,7 +39,7 @@ void Lane::start(PeerId peer, const Heading& heading, memory::Buffer&& buffer,
         outgoing_.erase(number);
         throw;
     }
-    wake_outgoing(number);
+    return wake_outgoing(number);
 }
 
 Incoming& Lane::wake_incoming(Key key) {
@@ -178,10 +178,13 @@ bool Lane::poll_busy() {
 void Lane::do_chores() {
     if (const auto now = std::chrono::steady_clock::now(); now >= next_check_) {
         next_check_ = now + kChorePeriod;
-        services_.exports.check();
-        services_.send_revocations();
-        services_.registrar.check();
-        services_.copier.tidy();
+        // No operation depends on these, and the next round tries again.
+        attempt([&] {
+            services_.exports.check();
+            services_.send_revocations();
+            services_.registrar.check();
+            services_.copier.tidy();
+        });
     }
 }
 

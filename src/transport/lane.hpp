@@ -29,8 +29,9 @@ class Lane : Immovable {
     Lane(const ucxvmm_job& job, copy::Copier& copier, registration::Registrar& registrar, int index,
          ucp_worker_h worker);
 
+    // With a failure, the message takes its place in the order, and both sides then fail.
     void send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer&& buffer,
-              ucxvmm_operation* operation);
+              const Status& failure, ucxvmm_operation* operation);
     void receive(std::uint64_t tag, std::uint64_t mask, Destination&& destination,
                  ucxvmm_operation* operation);
     void receive_bytes(std::uint64_t tag, std::uint64_t mask, layout::Range host_bytes,
@@ -82,8 +83,8 @@ class Lane : Immovable {
     void on_get(PeerId peer, std::uint64_t tag, Reader in);
     void on_refused(std::uint64_t tag, Reader in);
 
-    void start(PeerId peer, const Heading& heading, memory::Buffer&& buffer,
-               ucxvmm_operation* operation);
+    Outgoing& start(PeerId peer, const Heading& heading, memory::Buffer&& buffer,
+                    ucxvmm_operation* operation);
     void handle(const Message& message);
     Incoming& admit(Key key, Reader& in);
     void on_offer(Key key, Reader in);

@@ -25,6 +25,9 @@ class Outgoing : public Transfer {
     // Sends the offer and the marker, and so takes the message's place in MPI's order.
     void announce(const Heading& heading);
 
+    // Before the first advance(). Sends the failure, if it is one, in place of the bytes.
+    void fail(const Status& status) { feed_.fail(status); }
+
     void on_pull(Reader in);
     void on_relayed(Reader in) { feed_.on_relayed(in); }
     void on_borrowed(bool copied);

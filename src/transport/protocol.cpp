@@ -3,6 +3,24 @@
 #include "transport/route.hpp"
 
 namespace ucxvmm::transport {
+namespace {
+
+using layout::Range;
+
+constexpr Range kAddresses{1, layout::kLimit};
+
+// Only compares, so it is safe before anything is known of the range.
+void require_within(Range outer, Range range) {
+    Reader::require(!range.empty() && outer.covers(range));
+}
+
+void check_shared(const peer::Shared& shared) {
+    const bool allocation = shared.reservation == Range{};
+    require_within(kAddresses, allocation ? shared.addresses : shared.reservation);
+    require_within(allocation ? kAddresses : shared.reservation, shared.addresses);
+}
+
+}  // namespace
 
 void write_access(const Access& access, layout::Encoder& layouts, Writer& out) {
     out.put(access.window);
@@ -44,7 +62,26 @@ Offer read_offer(Reader& in, layout::Decoder& layouts) {
         offer.layout = layouts.decode(in);
         Reader::require(offer.layout.size() == offer.bytes);
     }
+    for (const auto& [shared, stream] : offer.segments) {
+        check_shared(shared);
+        require_within({0, offer.bytes}, stream);
+    }
     return offer;
+}
+
+RelayedPiece read_relayed_piece(Reader& in) {
+    const auto piece = in.get<RelayedPiece>();
+    check_shared(piece.slab);
+    require_within({0, layout::kLimit}, piece.range);
+    Reader::require(piece.slab.reservation.empty() && piece.slab.addresses.contains(piece.address));
+    require_within(piece.slab.addresses, {piece.address, piece.address + piece.range.size()});
+    return piece;
+}
+
+ChunkHeader read_chunk_header(Reader in) {
+    const auto header = in.get<ChunkHeader>();
+    Reader::require(Range{0, layout::kLimit}.contains(header.position));
+    return header;
 }
 
 }  // namespace ucxvmm::transport

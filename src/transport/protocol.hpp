@@ -121,4 +121,7 @@ Access read_access(Reader& in, layout::Decoder& layouts);
 void write_offer(const Offer& offer, layout::Encoder& layouts, Writer& out);
 Offer read_offer(Reader& in, layout::Decoder& layouts);
 
+RelayedPiece read_relayed_piece(Reader& in);
+ChunkHeader read_chunk_header(Reader in);
+
 }  // namespace ucxvmm::transport

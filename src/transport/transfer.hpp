@@ -23,7 +23,7 @@ struct PeerState {
     std::int64_t staged_bytes = 0;              // packed for it and not yet fetched
     std::int64_t relayed_bytes = 0;             // likewise, in device staging
     bool takes_relay = false;                   // as of its last pull
-    bool relay_failed = false;                  // we cannot map its staging
+    std::weak_ptr<cuda::Context> no_relay_in;   // which cannot map its staging
     std::vector<std::uint64_t> awaiting_grant;  // its transfers that lack a VMM handle
     Credit credit;
 };

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <iostream>
 #include <string_view>
 
 #include "base/stats.hpp"
@@ -51,6 +52,20 @@ std::string best_route() {
 
 std::string staged_route() {
     return best_route() == "direct" ? "relay" : "pipeline";
+}
+
+// A probe makes no progress if it finds a message, or on MPI_COMM_SELF.
+void linger(std::chrono::milliseconds time) {
+    const auto end = std::chrono::steady_clock::now() + time;
+    for (int found = 0; std::chrono::steady_clock::now() < end;) {
+        MPI_Iprobe(MPI_ANY_SOURCE, kUnusedTag, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    }
+}
+
+void note(const std::string& text) {
+    if (rank() == 0) {
+        std::cout << "NOTE " + text + "\n" << std::flush;
+    }
 }
 
 int class_of(int error) {
@@ -123,6 +138,11 @@ Array::Array(Kind kind, Type its_type, std::uint64_t seed, std::size_t misalignm
 
 void Array::refill(std::uint64_t seed) {
     mirror_ = pattern(memory_.size(), seed);
+    memory_.write(mirror_);
+}
+
+void Array::remap() {
+    memory_.remap();
     memory_.write(mirror_);
 }
 

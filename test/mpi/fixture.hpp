@@ -4,6 +4,7 @@
 
 #include <mpi.h>
 
+#include <chrono>
 #include <map>
 #include <memory>
 #include <string>
@@ -20,6 +21,12 @@ int ranks();
 std::string best_route();
 // Likewise, from memory that cannot be exported.
 std::string staged_route();
+
+// Stays in MPI, and so serves the peers.
+void linger(std::chrono::milliseconds time);
+
+// A figure for test/run to show.
+void note(const std::string& text);
 
 int class_of(int error);
 std::string text_of(int error);
@@ -64,6 +71,8 @@ class Array {
     [[nodiscard]] void* data() const;
     [[nodiscard]] Bytes packed() const;
     void refill(std::uint64_t seed);
+    // As Memory::remap, but keeps the bytes that it was filled with.
+    void remap();
 
     // Whether the memory is as it was filled, but for the message at the start of the type.
     [[nodiscard]] testing::AssertionResult holds(const Bytes& message) const;
@@ -95,6 +104,8 @@ class Traffic {
 
     std::map<std::string, ucxvmm_counters> before_;
 };
+
+inline constexpr int kUnusedTag = 30'000;
 
 inline constexpr int kSmall = 1000;
 inline constexpr int kLarge = 100'000;

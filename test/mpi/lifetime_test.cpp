@@ -1,4 +1,5 @@
 // Threads, contexts, running kernels, and memory that is freed.
+#include <atomic>
 #include <thread>
 
 #include "test/mpi/fixture.hpp"
@@ -25,9 +26,14 @@ TEST_F(Lifetime, ThreadsWithoutAContextStartAndWait) {
     }
 }
 
-TEST_F(Lifetime, ThreadsCommunicateAtOnce) {
+TEST_F(Lifetime, ThreadsCommunicateWhileAnotherLaunchesKernels) {
+    std::atomic<bool> finished;
+    std::thread launcher([&] {
+        use_gpu(0);
+        launch_until(finished);
+    });
     std::vector<std::thread> threads;
-    for (int tag = 0; tag < 3; ++tag) {
+    for (int tag = 0; tag < 4; ++tag) {
         MPI_Comm own = MPI_COMM_NULL;
         MPI_Comm_dup(comm, &own);
         threads.emplace_back([this, own, tag]() mutable {
@@ -48,6 +54,40 @@ TEST_F(Lifetime, ThreadsCommunicateAtOnce) {
     for (std::thread& thread : threads) {
         thread.join();
     }
+    finished = true;
+    launcher.join();
+}
+
+CUcontext new_context() {
+    CUcontext context = nullptr;
+#if CUDA_VERSION >= 13000
+    check(cuCtxCreate(&context, nullptr, 0, 0));
+#else
+    check(cuCtxCreate(&context, 0, 0));
+#endif
+    return context;
+}
+
+// Each message starts under the context that does not own its buffer.
+TEST_F(Lifetime, BuffersOfTwoContextsTakeTurns) {
+    CUcontext first = current_context();
+    CUcontext second = new_context();
+    for (const int bytes : {kSmall, kLarge, kSmall, kLarge}) {
+        for (const auto& [owner, other] : {std::pair(first, second), std::pair(second, first)}) {
+            check(cuCtxSetCurrent(owner));
+            const Array array(Kind::device, Type::strided(bytes), sender ? 1 : 0);
+            check(cuCtxSetCurrent(other));
+            EXPECT_EQ(sender ? send(array) : receive(array), MPI_SUCCESS);
+            EXPECT_EQ(current_context(), other);
+            check(cuCtxSetCurrent(owner));
+            EXPECT_TRUE(array.holds(message_of(array.type, 1)));
+        }
+    }
+    MPI_Barrier(comm);
+    check(cuCtxDestroy(second));
+    check(cuCtxSetCurrent(first));
+    const End end{Kind::device, Type::strided(kLarge)};
+    exchange(end, end, best_route());
 }
 
 // The sender has freed memory that the receiver maps, so the receiver must close that mapping too.

@@ -136,6 +136,15 @@ void AddressSpace::remove_all_of(CUcontext context) {
     }
 }
 
+std::size_t AddressSpace::bytes_in(Kind kind) {
+    const std::lock_guard lock(mutex_);
+    std::size_t bytes = 0;
+    for (const auto& [base, region] : regions_) {
+        bytes += region.kind == kind ? region.span.size : 0;
+    }
+    return bytes;
+}
+
 std::optional<Region> AddressSpace::region_at(std::uintptr_t address) {
     const std::lock_guard lock(mutex_);
     auto next = regions_.upper_bound(address);

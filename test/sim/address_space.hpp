@@ -54,6 +54,7 @@ class AddressSpace {
     void remove_all_of(CUcontext context);
 
     std::optional<Region> region_at(std::uintptr_t address);
+    std::size_t bytes_in(Kind kind);
     void allow(std::uintptr_t base, int device);
 
     // Imported memory is mapped once in a context, however often it is opened.

@@ -20,6 +20,7 @@ struct Ledger {
     std::atomic<bool> initialised;
     std::mutex mutex;
     std::map<std::string, Record, std::less<>> records;
+    std::string first_failure;
 
     Record& of(std::string_view name) {
         const auto found = records.find(name);
@@ -39,13 +40,17 @@ void enter(std::string_view function) {
     auto& ledger = forever<Ledger>();
     require(ledger.initialised || name == "cuInit", CUDA_ERROR_NOT_INITIALIZED);
     const std::lock_guard lock(ledger.mutex);
-    Record& record = ledger.of(name);
     require(always == nullptr || name != always, CUDA_ERROR_UNKNOWN);
-    if (record.skip > 0) {
-        --record.skip;
-    } else if (record.failures > 0) {
-        --record.failures;
-        throw Failure{CUDA_ERROR_UNKNOWN};
+    for (Record* record : {&ledger.of(name), &ledger.of("*")}) {
+        if (record->skip > 0) {
+            --record->skip;
+        } else if (record->failures > 0) {
+            --record->failures;
+            if (ledger.first_failure.empty()) {
+                ledger.first_failure = name;
+            }
+            throw Failure{CUDA_ERROR_UNKNOWN};
+        }
     }
 }
 
@@ -56,6 +61,13 @@ void cuSimFail(const char* call, int skip, int count) {
     const std::lock_guard lock(ledger.mutex);
     ledger.of(call).skip = skip;
     ledger.of(call).failures = count;
+    if (count > 0) {
+        ledger.first_failure.clear();
+    }
+}
+
+const char* cuSimFirstFailure() {
+    return sim::forever<sim::Ledger>().first_failure.c_str();
 }
 
 CUresult cuGetErrorName(CUresult error, const char** pStr) {

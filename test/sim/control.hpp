@@ -5,6 +5,13 @@
 extern "C" {
 
 // Lets `skip` calls of the named function succeed, then fails `count` of them. A count of 0 ends
-// the failures. The name has no version suffix. CUDA_SIM_FAIL=name fails every call.
+// the failures. The name has no version suffix. "*" counts the calls of all functions
+// together. CUDA_SIM_FAIL=name fails every call.
 void cuSimFail(const char* call, int skip, int count);
+
+// The first function that has been made to fail since cuSimFail last asked for failures, or "".
+const char* cuSimFirstFailure();
+
+// What cuMemHostRegister has pinned at present.
+long cuSimRegisteredBytes();
 }

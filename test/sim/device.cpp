@@ -49,6 +49,12 @@ Stack& stack() {
     return instance;
 }
 
+void begin(CUctx_st& context, CUdevice device) {
+    context.device = device;
+    context.streams.push_back(std::make_shared<CUstream_st>(&context));
+    context.active = true;
+}
+
 void end(CUctx_st& context) {
     context.drain();
     sim::address_space().remove_all_of(&context);
@@ -132,9 +138,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
         const std::lock_guard lock(context.mutex);
         ++context.retained;
         if (!context.active) {
-            context.device = dev;
-            context.streams.push_back(std::make_shared<CUstream_st>(&context));
-            context.active = true;
+            begin(context, dev);
         }
         *pctx = &context;
     });
@@ -160,6 +164,27 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned* flags, int* active) 
     return call(__func__, [&] {
         *flags = 0;
         *active = primary(dev).active ? 1 : 0;
+    });
+}
+
+#if CUDA_VERSION >= 13000
+CUresult cuCtxCreate(CUcontext* pctx, CUctxCreateParams* /*params*/, unsigned /*flags*/,
+                     CUdevice dev) {
+#else
+CUresult cuCtxCreate(CUcontext* pctx, unsigned /*flags*/, CUdevice dev) {
+#endif
+    return call(__func__, [&] {
+        primary(dev);
+        CUctx_st& context = sim::forever<std::deque<CUctx_st>>().emplace_back();
+        begin(context, dev);
+        *pctx = stack().contexts.at(stack().size++) = &context;
+    });
+}
+
+CUresult cuCtxDestroy(CUcontext ctx) {
+    return call(__func__, [&] {
+        end(*ctx);
+        stack().size -= stack().top() == ctx ? 1U : 0U;
     });
 }
 

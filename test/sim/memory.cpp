@@ -8,6 +8,7 @@
 
 #include "test/sim/address_space.hpp"
 #include "test/sim/calls.hpp"
+#include "test/sim/control.hpp"
 #include "test/sim/device.hpp"
 
 using sim::address_space;
@@ -127,6 +128,10 @@ CUresult cuMemHostRegister(void* p, size_t bytesize, unsigned /*flags*/) {
 CUresult cuMemHostUnregister(void* p) {
     return call(__func__,
                 [&] { free_when_idle(reinterpret_cast<std::uintptr_t>(p), {Kind::registered}); });
+}
+
+long cuSimRegisteredBytes() {
+    return static_cast<long>(address_space().bytes_in(Kind::registered));
 }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {

@@ -14,6 +14,9 @@
         GTEST_SKIP() << "needs the simulated driver, " << (why); \
     }
 
+// A function of test/sim/control.hpp, which a real driver lacks.
+#define SIMULATED(name) reinterpret_cast<decltype(&(name))>(dlsym(RTLD_DEFAULT, #name))
+
 #define NEEDS_TWO_GPUS()                  \
     if (kit::gpu_count() < 2) {           \
         GTEST_SKIP() << "needs two GPUs"; \
@@ -35,17 +38,13 @@ inline testing::AssertionResult same_bytes(const Bytes& actual, const Bytes& exp
 class Failing {
   public:
     explicit Failing(const char* call, int skip = 0, int count = 1 << 30) : call_(call) {
-        fail()(call, skip, count);
+        SIMULATED(cuSimFail)(call, skip, count);
     }
     Failing(const Failing&) = delete;
     Failing& operator=(const Failing&) = delete;
-    ~Failing() { fail()(call_, 0, 0); }
+    ~Failing() { SIMULATED(cuSimFail)(call_, 0, 0); }
 
   private:
-    static decltype(&cuSimFail) fail() {
-        return reinterpret_cast<decltype(&cuSimFail)>(dlsym(RTLD_DEFAULT, "cuSimFail"));
-    }
-
     const char* call_;
 };
 

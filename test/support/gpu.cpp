@@ -1,9 +1,11 @@
 #include "test/support/gpu.hpp"
 
 #include <dlfcn.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <map>
 #include <stdexcept>
@@ -74,6 +76,22 @@ std::int64_t pinned_bytes() {
     return kibibytes << 10;
 }
 
+std::int64_t heap_bytes() {
+    const auto heap = mallinfo2();
+    return static_cast<std::int64_t>(heap.uordblks + heap.hblkhd);
+}
+
+std::int64_t open_files() {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+}
+
+std::int64_t device_bytes() {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cuMemGetInfo(&free, &total));
+    return static_cast<std::int64_t>(total - free);
+}
+
 Reservation::Reservation(std::size_t size) : size_(size) {
     check(cuMemAddressReserve(&base_, size, 0, 0, 0));
 }
@@ -112,6 +130,13 @@ void Reservation::unmap(std::size_t offset) {
                                     [&](const auto& one) { return one.first == offset; });
     check(cuMemUnmap(base_ + offset, found->second));
     mapped_.erase(found);
+}
+
+void Reservation::renew(Kind kind) {
+    for (const auto& [offset, size] : std::vector(mapped_)) {
+        unmap(offset);
+        map(offset, size, kind);
+    }
 }
 
 Memory::Memory(Kind kind, std::size_t size, std::size_t handle_size) : kind_(kind), size_(size) {
@@ -156,6 +181,12 @@ Memory::~Memory() {
     }
     if (pool_ != nullptr) {
         cuMemPoolTrimTo(pool_, 0);
+    }
+}
+
+void Memory::remap() {
+    if (reservation_) {
+        reservation_->renew(kind_);
     }
 }
 

@@ -25,6 +25,10 @@ bool simulated();
 bool has_managed_pools();
 // What the kernel counts as pinned for this process.
 std::int64_t pinned_bytes();
+std::int64_t heap_bytes();
+std::int64_t open_files();
+// On the current device, by all processes.
+std::int64_t device_bytes();
 
 enum class Kind {
     host,
@@ -59,6 +63,8 @@ class Reservation {
 
     void map(std::size_t offset, std::size_t size, Kind kind);
     void unmap(std::size_t offset);
+    // Puts new handles in the place of those that are mapped.
+    void renew(Kind kind);
 
     [[nodiscard]] std::uint8_t* data() const { return reinterpret_cast<std::uint8_t*>(base_); }
 
@@ -78,6 +84,9 @@ class Memory {
 
     [[nodiscard]] std::uint8_t* data() const { return data_; }
     [[nodiscard]] std::size_t size() const { return size_; }
+
+    // The VMM kinds get new memory at the same addresses.
+    void remap();
 
     void write(const Bytes& bytes);
     [[nodiscard]] Bytes read() const;

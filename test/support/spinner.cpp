@@ -1,7 +1,5 @@
 #include "test/support/spinner.hpp"
 
-#include <atomic>
-
 extern "C" const unsigned long long embedded_wait_for_flag[];  // NOLINT(modernize-avoid-c-arrays)
 
 namespace kit {
@@ -23,6 +21,23 @@ Spinner::~Spinner() {
     if (stream_ != nullptr) {
         cuStreamDestroy(stream_);
     }
+}
+
+void launch_until(const std::atomic<bool>& finished) {
+    Memory set(Kind::pinned, 4);
+    set.write({1, 1, 1, 1});
+    void* flag = set.data();
+    void* argument = &flag;
+    CUfunction kernel = load_kernel(embedded_wait_for_flag, "wait_for_flag");
+    CUstream stream = nullptr;
+    check(cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, 0));
+    while (!finished) {
+        for (int i = 0; i < 16; ++i) {
+            check(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, &argument, nullptr));
+        }
+        check(cuStreamSynchronize(stream));
+    }
+    check(cuStreamDestroy(stream));
 }
 
 }  // namespace kit

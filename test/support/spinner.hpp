@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "test/support/gpu.hpp"
 
 namespace kit {
@@ -16,5 +18,8 @@ class Spinner {
     CUstream stream_ = nullptr;
     Memory flag_{Kind::pinned, 4};
 };
+
+// Launches short kernels without pause.
+void launch_until(const std::atomic<bool>& finished);
 
 }  // namespace kit

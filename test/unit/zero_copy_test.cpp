@@ -73,7 +73,7 @@ class ZeroCopy : public testing::Test {
         std::array<ucxvmm_operation, 2> operations{};
         results.clear();
         lane.receive(0, 0, {{}, Target(shape(to_block, to.data()))}, operations.data());
-        lane.send(0, 0, false, memory::survey(shape(from_block, from.data()), {0, kBytes}),
+        lane.send(0, 0, false, memory::survey(shape(from_block, from.data()), {0, kBytes}), {},
                   &operations[1]);
         while (results.size() < 2) {
             lane.progress();
