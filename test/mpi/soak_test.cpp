@@ -135,7 +135,7 @@ class Worker {
         return request;
     }
 
-    void cancel_a_receive(Array& array) {
+    void cancel_a_receive(Array& array) const {
         array.refill(0);
         MPI_Request request = MPI_REQUEST_NULL;
         MPI_Status status;
