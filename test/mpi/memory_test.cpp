@@ -1,8 +1,8 @@
 // Memory from every allocator, freed, remapped, scarce and huge.
 #include <sys/resource.h>
 
-#include <filesystem>
 #include <list>
+#include <utility>
 
 #include "test/mpi/fixture.hpp"
 
@@ -160,19 +160,12 @@ TEST_F(Allocators, EachFailureFallsToTheNextRoute) {
 // These take seconds each, so fewer suites run them.
 using Large = Allocators;
 
-std::size_t free_bytes() {
-    std::size_t free = 0;
-    std::size_t total = 0;
-    check(cuMemGetInfo(&free, &total));
-    return free;
-}
-
 TEST_F(Large, FreedMemoryComesBack) {
     constexpr std::size_t kFirst = std::size_t{256} << 20;
     for (const Kind kind : {Kind::device, Kind::vmm}) {
         exchange({kind, {MPI_BYTE, kLarge}}, {kind, {MPI_BYTE, kLarge}}, best_route());
         MPI_Barrier(comm);
-        const std::size_t before = free_bytes();
+        const std::int64_t before = device_bytes();
         for (std::size_t round = 0; round < 60; ++round) {
             const std::size_t size = sender ? kFirst + round * kGranule : kGranule;
             {
@@ -181,14 +174,14 @@ TEST_F(Large, FreedMemoryComesBack) {
             }
             MPI_Barrier(comm);
             // A handle and its twin across the seam, of this round and perhaps the last.
-            EXPECT_TRUE(!sender || free_bytes() + 4 * size + 32 * kGranule > before)
+            EXPECT_TRUE(!sender || std::cmp_less(device_bytes() - before, 4 * size + 32 * kGranule))
                 << kind << " round " << round;
             MPI_Barrier(comm);
         }
         int lost = 1;
         for (int attempt = 0; attempt < 1000 && lost != 0; ++attempt) {
             usleep(5'000);
-            lost = static_cast<int>(free_bytes() + kFirst / 2 < before);
+            lost = static_cast<int>(std::cmp_greater(device_bytes() - before, kFirst / 2));
             MPI_Allreduce(MPI_IN_PLACE, &lost, 1, MPI_INT, MPI_MAX, comm);
         }
         EXPECT_EQ(lost, 0) << kind;
@@ -215,10 +208,6 @@ TEST_F(Large, MoreAllocationsInFlightThanTheCacheHolds) {
               kCount);
 }
 
-std::ptrdiff_t open_files() {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
-
 TEST_F(Large, TwoThousandHandlesUnderALimitOf1024Files) {
     constexpr int kHandles = 2000;
     rlimit before{};
@@ -226,7 +215,7 @@ TEST_F(Large, TwoThousandHandlesUnderALimitOf1024Files) {
     const rlimit low{1024, before.rlim_max};
     setrlimit(RLIMIT_NOFILE, &low);
     const Array packed(Kind::device, {MPI_BYTE, kHandles * 64}, sender ? 1 : 0);
-    const std::ptrdiff_t files = open_files();
+    const std::int64_t files = open_files();
     const Traffic traffic;
     if (sender) {
         const Memory spread(Kind::vmm, kHandles * kGranule);
