@@ -18,6 +18,8 @@ src_libcore_la_SOURCES = \
     src/base/least_recent.hpp \
     src/base/log.cpp \
     src/base/log.hpp \
+    src/base/reserve.cpp \
+    src/base/reserve.hpp \
     src/base/settings.cpp \
     src/base/settings.hpp \
     src/base/stats.cpp \
@@ -121,10 +123,10 @@ src/copy/kernels_fatbin.c: src/copy/arithmetic.hpp src/copy/fold_body.hpp src/co
     src/copy/kernel_body.hpp src/copy/words.hpp
 
 lib_LTLIBRARIES = src/libucxvmm.la
-src_libucxvmm_la_SOURCES =
-nodist_EXTRA_src_libucxvmm_la_SOURCES = link_as_cxx.cpp
+src_libucxvmm_la_SOURCES = src/api/allocation.cpp
 src_libucxvmm_la_LIBADD = src/libcore.la
-src_libucxvmm_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/libucxvmm.map
+src_libucxvmm_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/libucxvmm.map \
+    -Wl,--wrap=_Znwm
 EXTRA_src_libucxvmm_la_DEPENDENCIES = src/libucxvmm.map
 
 pkginclude_HEADERS = include/ucxvmm/ucxvmm.h

@@ -76,7 +76,8 @@ bool ucxvmm_driver_present(void);
 bool ucxvmm_gpu_present(void);
 /* False while the process has not initialised CUDA, so that all its memory is the host's. */
 bool ucxvmm_gpu_in_use(void);
-/* Whether any of `bytes` packed bytes from `position` on lies in GPU memory. */
+/* Whether any of `bytes` packed bytes from `position` on lies in GPU memory. True if the driver
+ * will not say, since the library's calls take all memory and report a failure to both sides. */
 ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, int64_t bytes,
                                bool* answer);
 /* Whether the CPU may touch all of it after all, as it may managed memory. */
@@ -273,6 +274,7 @@ bool ucxvmm_probe(int lane, uint64_t tag, uint64_t mask, ucxvmm_operation* claim
 ucxvmm_code ucxvmm_receive_claimed(const ucxvmm_buffer* buffer, ucxvmm_operation* claim);
 /* Cancels a receive that has not matched. A matched one completes as usual. */
 void ucxvmm_cancel(ucxvmm_operation* operation);
+/* After an error, messages may be lost or mixed up: the caller must end the job. */
 ucxvmm_code ucxvmm_progress(int lane);
 
 /* ---- Windows ---- */

@@ -7,6 +7,7 @@
 
 #include "api/types.hpp"
 #include "base/error.hpp"
+#include "base/reserve.hpp"
 #include "cuda/driver.hpp"
 #include "layout/host_copy.hpp"
 
@@ -83,6 +84,7 @@ memory::Buffer surveyed(const ucxvmm_buffer& buffer) {
     if (!cuda::in_use()) {
         return {layout_of(buffer), {}, true};
     }
+    stock_reserve();
     recall(buffer, [&](const memory::Buffer& remembered) { found = remembered; });
     const bool remembered = found.touches_gpu();
     if (remembered && std::all_of(found.segments.begin(), found.segments.end(), current)) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "api/types.hpp"
+#include "base/reserve.hpp"
 #include "registration/ucx_options.hpp"
 
 namespace ucxvmm::api {
@@ -15,6 +16,7 @@ Runtime::Runtime(const ucxvmm_job& job)
 void Runtime::start(const ucxvmm_job& job) {
     settings();
     stop();
+    stock_reserve();
     instance_ = new Runtime(job);
 }
 

@@ -135,6 +135,8 @@ int MPIDI_UCXVMM_improbe(int rank, int tag, MPIR_Comm* comm, int attributes, MPI
 
 int MPIDI_UCXVMM_progress(int lane, MPIDI_UCXVMM_progress_option option) {
     (void)option;
-    return lane >= 0 && lane < MPIDI_UCXVMM_LANES ? MPIDI_UCXVMM_check(ucxvmm_progress(lane))
-                                                  : MPI_SUCCESS;
+    if (lane >= 0 && lane < MPIDI_UCXVMM_LANES && ucxvmm_progress(lane) != UCXVMM_OK) {
+        MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT, NULL));
+    }
+    return MPI_SUCCESS;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/reserve.hpp"
 #include "base/trace.hpp"
 #include "peer/node.hpp"
 
@@ -33,12 +34,7 @@ Outgoing& Lane::start(PeerId peer, const Heading& heading, memory::Buffer&& buff
     Outgoing& transfer =
         outgoing_.try_emplace(number, services_, number, peer, std::move(buffer), operation)
             .first->second;
-    try {
-        transfer.announce(heading);
-    } catch (...) {
-        outgoing_.erase(number);
-        throw;
-    }
+    fault_.keep_first(attempt([&] { transfer.announce(heading); }));
     return wake_outgoing(number);
 }
 
@@ -63,6 +59,8 @@ Outgoing& Lane::wake_outgoing(std::uint64_t number) {
 Incoming& Lane::admit(Key key, Reader& in) {
     PeerState& peer = services_.peers[key.first];
     Offer offer = read_offer(in, peer.decoder);
+    Reader::require(!offer.layout.node || !offer.segments.empty() ||
+                    peer_of(key.first).rank == services_.job.rank);
     peer.remote = peer.remote || offer.node != peer::node_identity();
     const auto [entry, added] =
         incoming_.try_emplace(key, services_, key.second, key.first, std::move(offer));
@@ -206,6 +204,7 @@ void Lane::progress() {
 
 // Not inlined, so that a lane with only host traffic does not pay for its stack frame.
 [[gnu::noinline]] void Lane::attend() {
+    stock_reserve();
     if (services_.channel.has_arrivals()) {
         const Trace trace("lane", "arrivals");
         int polls = 0;
@@ -213,14 +212,13 @@ void Lane::progress() {
             take_arrivals();
         } while (++polls < kMostPolls && ucp_worker_progress(worker_) != 0);
     }
+    fault_.throw_if_failed();
     if (!busy_.empty()) {
         serve();
     } else if (!services_.peers.empty() && !closing_ && ++polls_ % kPollsPerClockReading == 0) {
         do_chores();
     }
-    if (!fault_.ok()) {
-        std::exchange(fault_, {}).throw_if_failed();
-    }
+    fault_.throw_if_failed();
 }
 
 bool Lane::quiet() const {

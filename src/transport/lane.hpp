@@ -44,6 +44,8 @@ class Lane : Immovable {
     void put(PeerId peer, memory::Buffer&& from, const Access& to, ucxvmm_operation* operation);
     void get(PeerId peer, const Access& from, Target&& to, ucxvmm_operation* operation);
 
+    // Throws for good once a step of the protocol has been lost, to a malformed message or to lack
+    // of memory. Offers and markers may then be out of step, so the job must end.
     void progress();
 
     // For closing. After stop_chores() the lane speaks only when spoken to.
@@ -108,7 +110,7 @@ class Lane : Immovable {
     std::uint64_t last_number_ = 0;
     std::vector<Busy> busy_;
     std::vector<Busy> polling_;
-    Status fault_;  // from a callback, which cannot throw
+    Status fault_;
 
     unsigned polls_ = 0;
     std::chrono::steady_clock::time_point next_check_;

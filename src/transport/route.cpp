@@ -38,8 +38,8 @@ RouteChoice choose_long_route(const memory::Buffer& buffer, Distance distance) {
         allocations +=
             std::exchange(last, segment.mapping.allocation) != segment.mapping.allocation ? 1U : 0U;
         if (!segment.mapping.shareable) {
-            return {Route::pipeline,
-                    text("this ", name_of(segment.mapping.kind), " memory cannot be exported")};
+            return {Route::pipeline, "this " + std::string(name_of(segment.mapping.kind)) +
+                                         " memory cannot be exported"};
         }
     }
     if (allocations > kMostSharedAllocations) {
