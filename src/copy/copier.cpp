@@ -52,6 +52,15 @@ void copy_on_host(const Buffer& from, std::int64_t from_position, const Buffer& 
 
 }  // namespace
 
+bool Source::absorb(const Source& next) {
+    if (next.layout.origin != layout.origin || next.window.begin != window.end) {
+        return false;
+    }
+    window.end = next.window.end;
+    stream = layout::hull(stream, next.stream);
+    return true;
+}
+
 // Memory that belongs to no context can go to any engine on its device.
 Engine& Copier::engine_for(const memory::Mapping& mapping) {
     for (auto engine = engines_.begin(); engine != engines_.end();) {

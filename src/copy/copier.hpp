@@ -23,6 +23,10 @@ struct Source {
     Range window;
     Range stream;
     Hold hold;
+
+    // Takes in the next one, which has the same hold, if it follows without a hole. A kernel keeps
+    // within the window, and so meets no hole whatever the layout says.
+    bool absorb(const Source& next);
 };
 
 // Moves bytes between buffers of any kinds, leaving each segment to its own context's engine and

@@ -9,7 +9,7 @@
 namespace ucxvmm::peer {
 namespace {
 
-// Throws what may pass, as Code::memory, and returns what will not.
+// Throws what may pass, and returns what will not.
 Status open_allocation(const Shared& shared, const cuda::ContextPtr& context, Import& import) {
     context->require_room();
     const cuda::Current current(context->handle());
@@ -17,15 +17,22 @@ Status open_allocation(const Shared& shared, const cuda::ContextPtr& context, Im
     const CUresult result = cuda::driver().cuIpcOpenMemHandle(&address, shared.handle,
                                                               CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     Status status = attempt([&] { cuda::check(result, "cuIpcOpenMemHandle"); });
-    if (status.ok()) {
-        import = {static_cast<std::int64_t>(address),
-                  std::make_shared<cuda::OwnedAddress>(context, address, shared.addresses.size(),
-                                                       cuda::driver().cuIpcCloseMemHandle)};
-    } else if (result == CUDA_ERROR_ALREADY_MAPPED || result == CUDA_ERROR_OUT_OF_MEMORY) {
-        // The first: a small allocation took the place of one that we have yet to close.
+    // The first: a small allocation took the place of one that we have yet to close.
+    if (result == CUDA_ERROR_ALREADY_MAPPED || result == CUDA_ERROR_OUT_OF_MEMORY) {
         throw Error(Code::memory, status.cause);
     }
-    return status;
+    if (!status.ok()) {
+        return status;
+    }
+    const auto first = static_cast<std::int64_t>(address);
+    auto mapped = std::make_shared<cuda::OwnedAddress>(context, address, shared.addresses.size(),
+                                                       cuda::driver().cuIpcCloseMemHandle);
+    // The size of a VMM handle needs no such check: cuMemMap refuses any but its own.
+    if (!memory::mapping_at(first).allocation.covers({first, first + shared.addresses.size()})) {
+        return {Code::transport, "the peer's allocation is smaller than it says"};
+    }
+    import = {first, std::move(mapped)};
+    return {};
 }
 
 }  // namespace
@@ -92,9 +99,6 @@ Import Imports::map_handle(const Wanted& wanted, const Descriptor& descriptor) {
     const auto& [peer, id, context] = wanted.key;
     const auto& [addresses, reservation] =
         std::tie(wanted.shared.addresses, wanted.shared.reservation);
-    if (!reservation.covers(addresses)) {
-        throw Error(Code::transport, "a peer offered a handle that lies outside its reservation");
-    }
     const cuda::Current current(context->handle());
     const MirrorKey key{peer, reservation.begin, reservation.end, context.get()};
     std::shared_ptr<Mirror> mirror = mirrors_[key].lock();

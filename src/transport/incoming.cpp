@@ -75,10 +75,9 @@ std::optional<std::vector<copy::Source>> Incoming::sources_in(const cuda::Contex
         sources.push_back({offer_.layout, copy::kAnywhere, wanted, nullptr});
         return sources;
     }
-    // A message's handles lie side by side here too, so each reservation is one source.
+    // A message's handles lie side by side here too, so each run of them is one source.
     const auto holds = std::make_shared<std::vector<copy::Hold>>();
     holds->reserve(offer_.segments.size());
-    layout::Range reservation;
     bool complete = true;
     for (const auto& [shared, stream] : offer_.segments) {
         const layout::Range part = layout::intersection(stream, wanted);
@@ -89,13 +88,10 @@ std::optional<std::vector<copy::Source>> Incoming::sources_in(const cuda::Contex
         }
         holds->push_back(std::move(import->hold));
         const layout::Range here{import->address, import->address + shared.addresses.size()};
-        if (std::exchange(reservation, shared.reservation) == shared.reservation &&
-            !reservation.empty()) {
-            sources.back().window = layout::hull(sources.back().window, here);
-            sources.back().stream = layout::hull(sources.back().stream, part);
-        } else {
-            sources.push_back(
-                {offer_.layout.shifted(here.begin - shared.addresses.begin), here, part, holds});
+        copy::Source source{offer_.layout.shifted(here.begin - shared.addresses.begin), here, part,
+                            holds};
+        if (sources.empty() || !sources.back().absorb(source)) {
+            sources.push_back(std::move(source));
         }
     }
     return complete ? std::optional(std::move(sources)) : std::nullopt;

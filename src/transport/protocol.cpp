@@ -20,6 +20,20 @@ void check_shared(const peer::Shared& shared) {
     require_within(allocation ? kAddresses : shared.reservation, shared.addresses);
 }
 
+// Bytes in no segment would be skipped without a word.
+void check_segments(const Offer& offer) {
+    Range addresses;
+    Range whole;
+    for (const auto& [shared, stream] : offer.segments) {
+        check_shared(shared);
+        require_within({0, offer.bytes}, stream);
+        Reader::require(shared.addresses.begin >= addresses.end);
+        addresses = layout::hull(addresses, shared.addresses);
+        whole = layout::hull(whole, stream);
+    }
+    Reader::require(addresses.covers(offer.layout.span()) && whole.size() == offer.bytes);
+}
+
 }  // namespace
 
 void write_access(const Access& access, layout::Encoder& layouts, Writer& out) {
@@ -62,9 +76,8 @@ Offer read_offer(Reader& in, layout::Decoder& layouts) {
         offer.layout = layouts.decode(in);
         Reader::require(offer.layout.size() == offer.bytes);
     }
-    for (const auto& [shared, stream] : offer.segments) {
-        check_shared(shared);
-        require_within({0, offer.bytes}, stream);
+    if (!offer.segments.empty()) {
+        check_segments(offer);
     }
     return offer;
 }
