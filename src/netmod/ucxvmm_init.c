@@ -5,6 +5,22 @@ bool MPIDI_UCXVMM_job_has_gpus;
 bool MPIDI_UCXVMM_counting;
 uint64_t MPIDI_UCXVMM_marker_in_use;
 
+/* UCX opens its System V segments to the user's whole group. Its POSIX ones are private, and do the
+ * same work. A list of transports from the environment or a file is left as it is. */
+static void avoid_system_v(ucp_config_t* config) {
+    char* options = NULL;
+    size_t size = 0;
+    FILE* stream = open_memstream(&options, &size);
+    if (!stream) {
+        return;
+    }
+    ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+    if (fclose(stream) == 0 && strstr(options, "UCX_TLS=all\n")) {
+        ucp_config_modify(config, "TLS", "^sysv");
+    }
+    MPL_direct_free(options);
+}
+
 /* The stock netmod makes its UCP context from what this returns. */
 MPIDI_UCXVMM_HOOK(ucp_config_read);
 
@@ -12,6 +28,7 @@ ucs_status_t __wrap_ucp_config_read(const char* prefix, const char* file, ucp_co
     const ucs_status_t status = __real_ucp_config_read(prefix, file, config);
     if (status == UCS_OK) {
         ucxvmm_configure_ucx(*config); /* it fails only on a bad setting, which start-up reports */
+        avoid_system_v(*config);
     }
     return status;
 }
