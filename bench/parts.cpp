@@ -1,6 +1,5 @@
 // Google Benchmarks of the library's parts, without MPI.
 #include <benchmark/benchmark.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -123,16 +122,11 @@ struct Irregular {
     std::vector<std::int64_t> lengths;
 };
 
-double heap_bytes() {
-    const auto heap = mallinfo2();
-    return static_cast<double>(heap.uordblks + heap.hblkhd);
-}
-
 void compile_irregular(State& state) {
     const Irregular blocks(state.range(0));
-    const double before = heap_bytes();
+    const std::int64_t before = kit::heap_bytes();
     const Layout kept = blocks.compile();
-    state.counters["heap_bytes"] = heap_bytes() - before;
+    state.counters["heap_bytes"] = static_cast<double>(kit::heap_bytes() - before);
     while (state.KeepRunning()) {
         benchmark::DoNotOptimize(blocks.compile());
     }

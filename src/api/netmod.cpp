@@ -27,29 +27,22 @@ Target target_of(const ucxvmm_buffer& buffer) {
                : Target(ucxvmm::api::layout_of(buffer));
 }
 
-// False if the driver failed, which is reported later, so that the peer hears of it too. Any other
-// failure is the caller's mistake, and ends the call.
+// Returns a failure of the driver, which is reported later, so that the peer hears of it too. Any
+// other failure is the caller's mistake, and ends the call.
 template <class Ask>
-bool driver_answers(Ask ask, ucxvmm::Status* failure = nullptr) {
-    try {
-        ask();
-        return true;
-    } catch (const Error& error) {
-        if (error.code() != Code::cuda) {
-            throw;
-        }
-        if (failure != nullptr) {
-            *failure = {error.code(), error.what()};
-        }
-        return false;
+ucxvmm::Status ask_driver(Ask ask) {
+    ucxvmm::Status status = ucxvmm::attempt(ask);
+    if (status.code != Code::cuda) {
+        status.throw_if_failed();
     }
+    return status;
 }
 
 Lane::Destination destination_of(const ucxvmm_buffer& buffer) {
     const auto bytes = ucxvmm::api::adjacent_bytes(buffer);
     bool plain = bytes && !Runtime::get().job().gpu_enabled;
     if (bytes && !plain) {
-        driver_answers([&] { plain = ucxvmm::memory::is_plain_host(*bytes); });
+        ask_driver([&] { plain = ucxvmm::memory::is_plain_host(*bytes); });
     }
     if (bytes && plain) {
         return {*bytes, {}};
@@ -92,7 +85,7 @@ ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, in
                                bool* answer) {
     return guarded([&] {
         *answer = true;
-        driver_answers([&] {
+        ask_driver([&] {
             *answer = ucxvmm::api::touches_gpu(*buffer, {position, position + bytes});
         });
     });
@@ -147,8 +140,8 @@ ucxvmm_code ucxvmm_send(int lane, ucxvmm_peer peer, uint64_t tag, bool synchrono
                         const ucxvmm_buffer* buffer, ucxvmm_operation* operation) {
     return guarded([&] {
         ucxvmm::memory::Buffer found;
-        ucxvmm::Status failure;
-        if (!driver_answers([&] { found = surveyed(*buffer); }, &failure)) {
+        const ucxvmm::Status failure = ask_driver([&] { found = surveyed(*buffer); });
+        if (!failure.ok()) {
             found = {ucxvmm::api::layout_of(*buffer), {}, true};
         }
         Runtime::get().lane(lane).send(ucxvmm::transport::id_of(peer), tag, synchronous,

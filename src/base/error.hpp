@@ -58,7 +58,7 @@ struct Status {
     [[nodiscard]] bool ok() const { return code == Code::ok; }
 
     void keep_first(const Status& other) {
-        if (ok()) {
+        if (ok() && !other.ok()) {
             *this = other;
         }
     }

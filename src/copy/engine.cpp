@@ -131,10 +131,7 @@ void Engine::launch_listed() {
     const Status status = attempt([&] {
         const cuda::Current current(context_->handle());
         if (!job_list_) {
-            CUdeviceptr address = 0;
-            UCXVMM_CUDA(cuMemAlloc, &address, kListedJobs * sizeof(Job));
-            job_list_.emplace(context_, address, kListedJobs * sizeof(Job),
-                              cuda::driver().cuMemFree);
+            job_list_ = cuda::allocate(context_, kListedJobs * sizeof(Job));
         }
         batch.jobs = static_cast<std::int64_t>(job_list_->get());
         UCXVMM_CUDA(cuMemcpyHtoDAsync, job_list_->get(), jobs_.data(), jobs_.size() * sizeof(Job),
@@ -153,10 +150,10 @@ void Engine::launch() {
             blocks += job.blocks;
         }
         // Once the GPU is full, more blocks only add to the cost of starting and ending them.
-        for (Job& job : jobs_) {
-            job.blocks = blocks > resident_blocks_
-                             ? blocks_for((job.words + kWordsInFlight - 1) / kWordsInFlight)
-                             : job.blocks;
+        if (blocks > resident_blocks_) {
+            for (Job& job : jobs_) {
+                job.blocks = blocks_for((job.words + kWordsInFlight - 1) / kWordsInFlight);
+            }
         }
         jobs_.size() <= kBatchJobs ? launch_batch() : launch_listed();
     }
@@ -208,6 +205,7 @@ bool Engine::retire() {
         running_.front().finish({});
         spare_ = std::move(running_.front());
         polls_ = 0;
+        suspect_ = false;
     }
     return running_.size() < before;
 }
@@ -223,7 +221,8 @@ void Engine::check_stream() {
             cuda::check(result, "a kernel in the buffer's context");
         }
     });
-    if (!status.ok()) {
+    // A kernel's fault lasts. After a failure that does not, the kernel may still be running.
+    if (std::exchange(suspect_, !status.ok()) && suspect_) {
         retire();
         fail_all(status);
     }

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "base/immovable.hpp"
@@ -87,12 +86,13 @@ class Engine : Immovable {
 
     std::vector<PlannedJob> planned_;
     std::vector<Job> jobs_;  // that are waiting
-    std::optional<cuda::OwnedAddress> job_list_;
+    cuda::DeviceMemory job_list_;
     Launch waiting_;
     std::deque<Launch> running_;
     Launch spare_;  // an old one, for the room in its vectors
     std::uint64_t last_serial_ = 0;
     unsigned polls_ = 0;
+    bool suspect_ = false;  // the last check of the stream failed
 };
 
 }  // namespace ucxvmm::copy

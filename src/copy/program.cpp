@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 #include <unordered_map>
 
 #include "base/error.hpp"
@@ -19,7 +18,7 @@ std::uint64_t bits(std::int64_t value) {
 
 class Compiler {
   public:
-    explicit Compiler(const Node& root) {
+    Compiler(const Node& root, std::size_t most_words) {
         place(&root);
         std::stable_sort(nodes_.begin(), nodes_.end(),
                          [](const Node* a, const Node* b) { return a->count < b->count; });
@@ -29,7 +28,7 @@ class Compiler {
             most += kStepWords + 1 +
                     node->offsets.size() * (node->shape == Shape::list ? kEntryWords + 2 : 1);
         }
-        if (most > std::numeric_limits<std::uint32_t>::max()) {
+        if (most > most_words) {
             throw Error(Code::type, "the datatype has too many irregular blocks for a kernel");
         }
         words_.reserve(most);
@@ -115,8 +114,8 @@ Divisor divisor_for(std::int64_t value) {
     return {magic, shift, ((magic - 1) >> 32U) + 1};
 }
 
-std::vector<std::uint64_t> compile_program(const Node& root) {
-    return Compiler(root).take();
+std::vector<std::uint64_t> compile_program(const Node& root, std::size_t most_words) {
+    return Compiler(root, most_words).take();
 }
 
 }  // namespace ucxvmm::copy

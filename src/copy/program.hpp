@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "copy/job.hpp"
@@ -10,7 +11,9 @@ namespace ucxvmm::copy {
 
 Divisor divisor_for(std::int64_t value);
 
-// The program by which a kernel finds the bytes of a node that is not a block.
-std::vector<std::uint64_t> compile_program(const layout::Node& root);
+// The program by which a kernel finds the bytes of a node that is not a block. Kernels index it
+// with 32 bits. One that might be longer is refused before any of it is made.
+std::vector<std::uint64_t> compile_program(
+    const layout::Node& root, std::size_t most_words = std::numeric_limits<std::uint32_t>::max());
 
 }  // namespace ucxvmm::copy

@@ -22,16 +22,6 @@ void ProgramCache::sweep() {
     }
 }
 
-ProgramCache::Memory ProgramCache::take_memory(std::size_t capacity) {
-    if (auto spare = spare_.extract(capacity)) {
-        return std::move(spare.mapped());
-    }
-    CUdeviceptr address = 0;
-    UCXVMM_CUDA(cuMemAlloc, &address, capacity);
-    return std::make_shared<cuda::OwnedAddress>(context_, address, capacity,
-                                                cuda::driver().cuMemFree);
-}
-
 ProgramCache::Entry ProgramCache::make_entry(const layout::NodePtr& node, CUstream stream) {
     for (auto twin = entries_.lower_bound({node->hash, 0});
          twin != entries_.end() && twin->first.first == node->hash; ++twin) {
@@ -44,7 +34,9 @@ ProgramCache::Entry ProgramCache::make_entry(const layout::NodePtr& node, CUstre
     const std::size_t bytes = words.size() * sizeof(words[0]);
     const std::size_t capacity = std::bit_ceil(bytes);
     const cuda::Current current(context_->handle());
-    Memory memory = take_memory(capacity);
+    auto spare = spare_.extract(capacity);
+    cuda::DeviceMemory memory =
+        spare ? std::move(spare.mapped()) : cuda::allocate(context_, capacity);
     // A copy from pageable memory has read its source by the time it returns.
     UCXVMM_CUDA(cuMemcpyHtoDAsync, memory->get(), words.data(), bytes, stream);
     return {node, capacity, std::move(memory)};

@@ -24,21 +24,18 @@ class ProgramCache {
     std::int64_t address_of(const layout::NodePtr& node, CUstream stream);
 
   private:
-    using Memory = std::shared_ptr<cuda::OwnedAddress>;
-
     struct Entry {
         std::weak_ptr<const layout::Node> node;
         std::size_t capacity;
-        Memory memory;
+        cuda::DeviceMemory memory;
     };
 
     Entry make_entry(const layout::NodePtr& node, CUstream stream);
-    Memory take_memory(std::size_t capacity);
     void sweep();
 
     cuda::ContextPtr context_;
     std::map<std::pair<std::uint64_t, std::uint64_t>, Entry> entries_;  // by node hash and id
-    std::multimap<std::size_t, Memory> spare_;                          // by capacity
+    std::multimap<std::size_t, cuda::DeviceMemory> spare_;              // by capacity
     std::size_t unswept_bytes_ = 0;
 };
 

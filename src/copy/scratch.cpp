@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "cuda/driver.hpp"
 #include "layout/host_copy.hpp"
 
 namespace ucxvmm::copy {
@@ -32,11 +31,7 @@ ScratchPool::Entry ScratchPool::allocate(std::int64_t size) {
     }
     context_->require_room();
     const std::int64_t capacity = fits() ? rounded : std::max(size, kLeastBytes);
-    const cuda::Current current(context_->handle());
-    CUdeviceptr address = 0;
-    UCXVMM_CUDA(cuMemAlloc, &address, static_cast<std::size_t>(capacity));
-    Entry entry{capacity, std::make_shared<cuda::OwnedAddress>(context_, address, capacity,
-                                                               cuda::driver().cuMemFree)};
+    Entry entry{capacity, cuda::allocate(context_, static_cast<std::size_t>(capacity))};
     if (fits()) {
         kept_.push_back(entry);
     }

@@ -23,7 +23,7 @@ class ScratchPool {
   private:
     struct Entry {
         std::int64_t capacity;
-        std::shared_ptr<cuda::OwnedAddress> memory;
+        cuda::DeviceMemory memory;
 
         [[nodiscard]] bool idle() const { return memory.use_count() == 1; }
     };

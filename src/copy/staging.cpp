@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "cuda/driver.hpp"
-
 namespace ucxvmm::copy {
 namespace {
 
@@ -43,9 +41,7 @@ std::unique_ptr<StagingPool::Slab> StagingPool::make_slab() const {
     const auto bytes = static_cast<std::size_t>(size_.slab_bytes);
     auto slab = std::make_unique<Slab>();
     if (context_) {
-        CUdeviceptr address = 0;
-        UCXVMM_CUDA(cuMemAlloc, &address, bytes);
-        slab->memory.emplace(context_, address, size_.slab_bytes, cuda::driver().cuMemFree);
+        slab->memory = cuda::allocate(context_, bytes);
     } else {
         slab->pages.emplace(bytes);
     }

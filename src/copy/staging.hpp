@@ -57,7 +57,7 @@ class StagingPool : Immovable {
   private:
     struct Slab {
         std::optional<cuda::HostPages> pages;
-        std::optional<cuda::OwnedAddress> memory;
+        cuda::DeviceMemory memory;
     };
 
     // Leases may outlive the pool, and end on any thread.

@@ -156,4 +156,11 @@ OwnedAddress::~OwnedAddress() {
     context_->release_later(bytes_, [address = address_, release = release_] { release(address); });
 }
 
+DeviceMemory allocate(const ContextPtr& context, std::size_t bytes) {
+    const Current current(context->handle());
+    CUdeviceptr address = 0;
+    UCXVMM_CUDA(cuMemAlloc, &address, bytes);
+    return std::make_shared<OwnedAddress>(context, address, bytes, driver().cuMemFree);
+}
+
 }  // namespace ucxvmm::cuda

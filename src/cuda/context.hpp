@@ -102,4 +102,8 @@ class OwnedAddress : Immovable {
     Release release_;
 };
 
+using DeviceMemory = std::shared_ptr<OwnedAddress>;
+
+DeviceMemory allocate(const ContextPtr& context, std::size_t bytes);
+
 }  // namespace ucxvmm::cuda

@@ -219,6 +219,15 @@ class Surveyor {
 
 }  // namespace
 
+std::vector<Mapping> Buffer::mappings() const {
+    std::vector<Mapping> all;
+    all.reserve(segments.size());
+    for (const Segment& segment : segments) {
+        all.push_back(segment.mapping);
+    }
+    return all;
+}
+
 Buffer survey(const layout::Layout& layout, Range range, const AddressSpace& space) {
     const layout::Layout part = layout::slice(layout, range);
     Surveyor surveyor(space);

@@ -23,6 +23,7 @@ struct Buffer {
     bool on_host = false;           // whether any byte is in none of the segments
 
     [[nodiscard]] bool touches_gpu() const { return !segments.empty(); }
+    [[nodiscard]] std::vector<Mapping> mappings() const;
 };
 
 struct AddressSpace {

@@ -48,9 +48,17 @@ struct blocks {
     const MPI_Datatype* types;
 };
 
+static inline MPI_Aint MPIDI_UCXVMM_block_count(const struct blocks* blocks, int index) {
+    return blocks->counts ? blocks->counts[index] : blocks->count;
+}
+
+static inline MPI_Datatype MPIDI_UCXVMM_block_type(const struct blocks* blocks, int index) {
+    return blocks->types ? blocks->types[index] : blocks->type;
+}
+
 static inline MPI_Aint MPIDI_UCXVMM_block_size(const struct blocks* blocks, int index) {
-    return MPIDI_UCXVMM_size(blocks->counts ? blocks->counts[index] : blocks->count,
-                             blocks->types ? blocks->types[index] : blocks->type);
+    return MPIDI_UCXVMM_size(MPIDI_UCXVMM_block_count(blocks, index),
+                             MPIDI_UCXVMM_block_type(blocks, index));
 }
 
 /* The bytes in one block for each rank. */

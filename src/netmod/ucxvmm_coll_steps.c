@@ -35,9 +35,8 @@ struct planned {
 };
 
 static struct place block_of(const struct blocks* blocks, int index) {
-    struct place place = {(intptr_t)blocks->address,
-                          blocks->counts ? blocks->counts[index] : blocks->count,
-                          blocks->types ? blocks->types[index] : blocks->type, false};
+    struct place place = {(intptr_t)blocks->address, MPIDI_UCXVMM_block_count(blocks, index),
+                          MPIDI_UCXVMM_block_type(blocks, index), false};
     if (place.count == 0) {
         return (struct place){0, 0, MPIDI_UCXVMM_BYTE, false};
     }

@@ -58,9 +58,9 @@ std::vector<memory::Mapping> mappings_under(Range request) {
     }
     const memory::Buffer buffer =
         memory::survey(layout::bytes_at(request.begin, request.size()), {0, request.size()});
-    std::vector<memory::Mapping> mappings(buffer.on_host ? 1 : 0);
-    for (const memory::Segment& segment : buffer.segments) {
-        mappings.push_back(segment.mapping);
+    std::vector<memory::Mapping> mappings = buffer.mappings();
+    if (buffer.on_host) {
+        mappings.emplace(mappings.begin());
     }
     return mappings;
 }

@@ -28,11 +28,7 @@ class Feed : Immovable {
     void anticipate(Way way);
     void start(Way way, std::int64_t bytes);
     void on_relayed(Reader in);
-    void fail(const Status& status) {
-        if (!status.ok()) {
-            status_.keep_first(status);
-        }
-    }
+    void fail(const Status& status) { status_.keep_first(status); }
 
     // Finished also before it is started. After a failure it tells the receiver, and finishes.
     State advance();

@@ -27,12 +27,7 @@ Distance Outgoing::distance() const {
 }
 
 void Outgoing::share(Offer& offer) {
-    std::vector<memory::Mapping> mappings;
-    mappings.reserve(buffer_.segments.size());
-    for (const memory::Segment& segment : buffer_.segments) {
-        mappings.push_back(segment.mapping);
-    }
-    exports_ = services_.exports.share(mappings, peer_id_);
+    exports_ = services_.exports.share(buffer_.mappings(), peer_id_);
     offer.segments.reserve(exports_.size());
     for (std::size_t i = 0; i < exports_.size(); ++i) {
         offer.segments.push_back({*exports_[i], buffer_.segments[i].stream});
