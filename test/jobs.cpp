@@ -1,13 +1,16 @@
 // Jobs that the MPI tests cannot be, since those share one MPI_Init. For the shell suites.
 #include <dlfcn.h>
 #include <mpi.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 #include <string_view>
+#include <utility>
 
 #include "test/support/gpu.hpp"
 
@@ -158,6 +161,58 @@ void reset(char** /*arguments*/) {
     MPI_Finalize();
 }
 
+// Takes all that malloc will give under a limit which is already reached, while it lives.
+class Famine {
+  public:
+    Famine() {
+        std::ifstream sizes("/proc/self/status");
+        for (std::string word; sizes >> word && word != "VmData:";) {
+        }
+        rlim_t kib = 0;
+        sizes >> kib;
+        getrlimit(RLIMIT_DATA, &before_);
+        const rlimit limit{kib << 10U, before_.rlim_max};
+        setrlimit(RLIMIT_DATA, &limit);
+        for (std::size_t size = 2048; size > 0; size -= 8) {
+            while (void* block = std::malloc(size)) {
+                *static_cast<void**>(block) = std::exchange(taken_, block);
+            }
+        }
+    }
+    Famine(const Famine&) = delete;
+    Famine& operator=(const Famine&) = delete;
+
+    ~Famine() {
+        setrlimit(RLIMIT_DATA, &before_);
+        while (taken_ != nullptr) {
+            std::free(std::exchange(taken_, *static_cast<void**>(taken_)));
+        }
+    }
+
+  private:
+    rlimit before_{};
+    void* taken_ = nullptr;
+};
+
+// Each message goes once with memory to spare, so that UCX and the driver have what they need.
+void starved(char** /*arguments*/) {
+    MPI_Init(nullptr, nullptr);
+    kit::use_gpu(0);
+    const int rank = rank_in(MPI_COMM_WORLD);
+    for (const int size : kSizes) {
+        Memory mine(Kind::device, static_cast<std::size_t>(size));
+        Memory theirs(Kind::device, mine.size());
+        for (const int round : {0, 2, 4}) {
+            mine.write(bytes_of(round + rank, size));
+            const auto famine = round == 4 ? std::make_unique<Famine>() : nullptr;
+            MPI_Sendrecv(mine.data(), size, MPI_BYTE, 1 - rank, 0, theirs.data(), size, MPI_BYTE,
+                         1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+        (void)std::fputs(theirs.read() == bytes_of(5 - rank, size) ? "right\n" : "wrong\n", stdout);
+    }
+    MPI_Finalize();
+}
+
 // Prints its process id once everything is set up, and trades until it is killed.
 void endless(char** /*arguments*/) {
     MPI_Init(nullptr, nullptr);
@@ -178,8 +233,9 @@ extern "C" int ucxvmm_wire_version() {
 
 int main(int argc, char** argv) {
     const std::map<std::string_view, void (*)(char**)> jobs = {
-        {"lopsided", lopsided},   {"session", session}, {"spawn", spawn},    {"unmapped", unmapped},
-        {"forgetful", forgetful}, {"reset", reset},     {"endless", endless}};
+        {"lopsided", lopsided}, {"session", session},     {"spawn", spawn},
+        {"unmapped", unmapped}, {"forgetful", forgetful}, {"reset", reset},
+        {"starved", starved},   {"endless", endless}};
     if (argc != 2 || !jobs.contains(argv[1])) {
         (void)std::fprintf(stderr, "Usage: jobs NAME, with a name from test/jobs.cpp\n");
         return 2;

@@ -1,16 +1,22 @@
-// Fails each driver call of a message in turn, at one side and then at the other.
+// Fails each driver call and each host allocation of an operation in turn, at one rank and then at
+// the other.
 #include <array>
+#include <functional>
 
 #include "base/error.hpp"
-#include "test/mpi/fixture.hpp"
+#include "test/mpi/allocations.hpp"
+#include "test/mpi/group.hpp"
 
 namespace kit {
 namespace {
 
 using ucxvmm::text;
 
+enum class Operation { message, loan, put, get, pack, allreduce };
+
 struct Case {
     const char* name;
+    Operation operation;
     Kind from;
     Kind to;
     int bytes;
@@ -20,8 +26,38 @@ std::ostream& operator<<(std::ostream& out, const Case& which) {
     return out << which.name;
 }
 
+struct Fault {
+    bool of_driver;
+    bool at_sender;
+    int skip;
+};
+
+constexpr int kNever = 1 << 30;
+
 class Faults : public Pair, public testing::WithParamInterface<Case> {
   protected:
+    void sweep(bool of_driver) {
+        run({of_driver, true, kNever});
+        start_afresh();
+        const Usage before = settled_usage();
+        for (const bool at_sender : {true, false}) {
+            for (int skip = 0, reached = 1; reached != 0; ++skip) {
+                reached = run({of_driver, at_sender, skip}) ? 1 : 0;
+                run({of_driver, at_sender, kNever});
+                start_afresh();
+            }
+        }
+        const Usage after = settled_usage();
+        EXPECT_LE(after.device, before.device);
+        EXPECT_LE(after.files, before.files);
+        EXPECT_LE(after.heap - before.heap,
+                  4 << 20);  // UCX's pools grow when a fallback needs them
+        EXPECT_GT(faults_, 0);
+        note(text(GetParam(), ": ", faults_, of_driver ? " driver calls" : " allocations",
+                  " failed, of which ", errors_, " gave an error"));
+    }
+
+  private:
     // With a table, so that a program is uploaded too.
     static Type irregular(int bytes) {
         const int block = bytes / 12;
@@ -29,85 +65,164 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
         return Type::make(MPI_Type_create_indexed_block, 3, block, places.data(), MPI_INT);
     }
 
-    // Returns whether the message made that many calls.
-    bool send_with_fault(bool at_sender, int calls_before) {
-        const Array array(sender ? GetParam().from : GetParam().to, type_, sender ? ++seed_ : 0);
-        const bool here = sender == at_sender;
-        MPI_Barrier(comm);
-        int error = MPI_SUCCESS;
-        {
-            const Failing failing("*", calls_before, here ? 1 : 0);
-            error = sender ? send(array) : receive(array);
-        }
-        const std::string call = here ? SIMULATED(cuSimFirstFailure)() : "";
-        SCOPED_TRACE(
-            text("call ", calls_before, at_sender ? " of the sender " : " of the receiver ", call));
-        std::array<int, 3> any = {call.empty() ? 0 : 1, sender ? error : 0, sender ? 0 : error};
-        MPI_Allreduce(MPI_IN_PLACE, any.data(), 3, MPI_INT, MPI_BOR, comm);
-        const auto [reached, of_sender, of_receiver] = any;
-
-        // A short send, or one from the host, is complete before the receiver has its turn.
-        const bool may_be_gone = GetParam().bytes == kSmall || GetParam().from == Kind::host;
-        EXPECT_TRUE((of_sender != 0) == (of_receiver != 0) || (of_sender == 0 && may_be_gone));
-        EXPECT_TRUE(reached != 0 || error == MPI_SUCCESS) << text_of(error);
-        const Bytes message = message_of(type_, sender ? seed_ : ++seed_);
-        if (error != MPI_SUCCESS) {
-            EXPECT_NE(text_of(error).find("CUDA_ERROR_UNKNOWN"), std::string::npos)
-                << text_of(error);
-        } else {
-            EXPECT_TRUE(array.holds(message));
-        }
-        faults_ += reached;
-        errors_ += of_receiver != 0 ? 1 : 0;
-        return reached != 0;
-    }
-
-    // So that the next message loads kernels, pins staging and maps memory again.
+    // So that the next operation loads kernels, pins staging and maps memory again.
     void start_afresh() {
         MPI_Barrier(comm);
         check(cuDevicePrimaryCtxReset(0));
         use_gpu(0);
     }
 
-    void sweep() {
-        constexpr int kNever = 1 << 30;
-        for (const bool at_sender : {true, false}) {
-            for (int calls = 0, reached = 1; reached != 0; ++calls) {
-                start_afresh();
-                reached = send_with_fault(at_sender, calls) ? 1 : 0;
-                send_with_fault(at_sender, kNever);
-            }
+    // Returns whether the fault was met.
+    bool run(const Fault& fault) {
+        SCOPED_TRACE(text("call ", fault.skip, " of rank ", fault.at_sender ? 0 : 1));
+        fault_ = fault;
+        ++seed_;
+        switch (GetParam().operation) {
+            case Operation::put:
+            case Operation::get:
+                access();
+                break;
+            case Operation::pack:
+                pack();
+                break;
+            case Operation::allreduce:
+                allreduce();
+                break;
+            default:
+                message();
+        }
+        faults_ += met_ ? 1 : 0;
+        errors_ += failed_[0] || failed_[1] ? 1 : 0;
+        return met_;
+    }
+
+    // Makes the call at both ranks, and shares how it went.
+    void with_fault(const std::function<int()>& call) {
+        const bool here = sender == fault_.at_sender;
+        MPI_Barrier(comm);
+        int error = MPI_SUCCESS;
+        bool met = false;
+        if (fault_.of_driver) {
+            const Failing failing("*", fault_.skip, here ? 1 : 0);
+            error = call();
+            met = here && *SIMULATED(cuSimFirstFailure)() != '\0';
+        } else {
+            const Allocations allocations(here ? fault_.skip : kNever);
+            error = call();
+            met = allocations.failed();
+        }
+        std::array any = {met, sender && error != MPI_SUCCESS, !sender && error != MPI_SUCCESS};
+        MPI_Allreduce(MPI_IN_PLACE, any.data(), 3, MPI_C_BOOL, MPI_LOR, comm);
+        met_ = any[0];
+        failed_ = {any[1], any[2]};
+        if (error != MPI_SUCCESS) {
+            EXPECT_TRUE(met_) << text_of(error);
+            const bool told = !here && GetParam().operation == Operation::allreduce;
+            const char* cause = fault_.of_driver ? "CUDA_ERROR_UNKNOWN" : "memory";
+            EXPECT_TRUE(told || text_of(error).find(cause) != std::string::npos) << text_of(error);
         }
     }
 
-    void report() const {
-        EXPECT_GT(faults_, 10);
-        note(text(GetParam(), ": ", faults_, " faults, of which ", errors_, " gave an error"));
+    void message() {
+        Array array(sender ? GetParam().from : GetParam().to, type_, sender ? seed_ : 0);
+        const auto transfer = [&] { return sender ? send(array) : receive(array); };
+        if (GetParam().operation == Operation::loan) {
+            EXPECT_EQ(transfer(), MPI_SUCCESS);
+            array.refill(sender ? seed_ : 0);
+        }
+        with_fault(transfer);
+        // A short send, or one from the host, is complete before the receiver has its turn.
+        const bool may_be_gone = GetParam().bytes == kSmall || GetParam().from == Kind::host;
+        EXPECT_TRUE(failed_[0] == failed_[1] || (!failed_[0] && may_be_gone));
+        if (sender || !failed_[1]) {
+            EXPECT_TRUE(array.holds(message_of(type_, seed_)));
+        }
     }
 
-  private:
+    // Only the origin, which is the first rank, has a call that can fail.
+    void access() {
+        const bool put = GetParam().operation == Operation::put;
+        const bool source = sender == put;
+        const Array array(source ? GetParam().from : GetParam().to, type_, source ? seed_ : 0);
+        MPI_Win window = MPI_WIN_NULL;
+        MPI_Win_create(array.data(), type_.span().second, 1, MPI_INFO_NULL, comm, &window);
+        MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+        MPI_Win_fence(0, window);
+        with_fault([&] {
+            int error = MPI_SUCCESS;
+            if (sender) {
+                error = put ? MPI_Put(array.data(), 1, type_, peer, 0, 1, type_, window)
+                            : MPI_Get(array.data(), 1, type_, peer, 0, 1, type_, window);
+            }
+            const int closing = MPI_Win_fence(0, window);
+            return error != MPI_SUCCESS ? error : closing;
+        });
+        MPI_Win_free(&window);
+        EXPECT_FALSE(failed_[1]);
+        if (source || !failed_[0]) {
+            EXPECT_TRUE(array.holds(message_of(type_, seed_)));
+        }
+    }
+
+    void pack() {
+        const auto bytes = static_cast<int>(type_.bytes());
+        const Array from(GetParam().from, type_, seed_);
+        const Array to(GetParam().to, {MPI_BYTE, bytes});
+        int position = 0;
+        with_fault(
+            [&] { return MPI_Pack(from.data(), 1, type_, to.data(), bytes, &position, comm); });
+        if (!failed_.at(sender ? 0 : 1)) {
+            EXPECT_TRUE(to.holds(from.packed()));
+        }
+    }
+
+    void allreduce() {
+        const int count = GetParam().bytes / 4;
+        const Numbers<int> mine(counting(sender ? 1 : 2, count), GetParam().from);
+        const Numbers<int> sum(counting(0, count, 0), GetParam().to);
+        with_fault(
+            [&] { return MPI_Allreduce(mine.data(), sum.data(), count, MPI_INT, MPI_SUM, comm); });
+        if (!failed_.at(sender ? 0 : 1)) {
+            EXPECT_TRUE(sum.get() == counting(3, count, 2));
+        }
+    }
+
     Type type_ = irregular(GetParam().bytes);
     std::uint64_t seed_ = 0;
+    Fault fault_{};
+    bool met_ = false;
+    std::array<bool, 2> failed_{};  // by rank
     int faults_ = 0;
     int errors_ = 0;
 };
 
-TEST_P(Faults, TheMessageArrivesOrBothSidesHearWhy) {
+TEST_P(Faults, OfTheDriverGiveTheRightBytesOrAnError) {
     NEEDS_SIMULATED_DRIVER("to fail its calls");
-    sweep();
-    report();
+    sweep(true);
+}
+
+TEST_P(Faults, OfAllocationsGiveTheRightBytesOrAnError) {
+    NEEDS_SIMULATED_DRIVER("to reset the device hundreds of times");
+    sweep(false);
 }
 
 constexpr int kTwoChunks = 600'000;
 
 INSTANTIATE_TEST_SUITE_P(
     Each, Faults,
-    testing::Values(Case{"short_device", Kind::device, Kind::device, kSmall},
-                    Case{"long_device", Kind::device, Kind::device, kTwoChunks},
-                    Case{"long_vmm", Kind::vmm, Kind::device, kLarge},
-                    Case{"long_pool", Kind::pool, Kind::device, kLarge},
-                    Case{"long_to_host", Kind::device, Kind::host, kTwoChunks},
-                    Case{"long_from_host", Kind::host, Kind::device, kTwoChunks}),
+    testing::Values(Case{"short_device", Operation::message, Kind::device, Kind::device, kSmall},
+                    Case{"short_on_loan", Operation::loan, Kind::device, Kind::device, kSmall},
+                    Case{"long_device", Operation::message, Kind::device, Kind::device, kTwoChunks},
+                    Case{"long_vmm", Operation::message, Kind::vmm, Kind::device, kLarge},
+                    Case{"long_pool", Operation::message, Kind::pool, Kind::device, kLarge},
+                    Case{"long_to_host", Operation::message, Kind::device, Kind::host, kTwoChunks},
+                    Case{"long_from_host", Operation::message, Kind::host, Kind::device,
+                         kTwoChunks},
+                    Case{"put", Operation::put, Kind::device, Kind::device, kLarge},
+                    Case{"get", Operation::get, Kind::device, Kind::device, kLarge},
+                    Case{"pack_device", Operation::pack, Kind::device, Kind::host, kLarge},
+                    Case{"pack_host", Operation::pack, Kind::host, Kind::host, kLarge},
+                    Case{"allreduce", Operation::allreduce, Kind::device, Kind::device, kLarge}),
     testing::PrintToStringParamName());
 
 }  // namespace

@@ -62,6 +62,15 @@ void linger(std::chrono::milliseconds time) {
     }
 }
 
+Usage settled_usage() {
+    MPI_Barrier(MPI_COMM_WORLD);
+    linger(std::chrono::milliseconds(350));
+    MPI_Barrier(MPI_COMM_WORLD);
+    Usage usage{heap_bytes(), device_bytes(), open_files()};
+    MPI_Allreduce(MPI_IN_PLACE, &usage, 3, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
+    return usage;
+}
+
 void note(const std::string& text) {
     if (rank() == 0) {
         std::cout << "NOTE " + text + "\n" << std::flush;

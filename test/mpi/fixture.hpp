@@ -25,6 +25,15 @@ std::string staged_route();
 // Stays in MPI, and so serves the peers.
 void linger(std::chrono::milliseconds time);
 
+struct Usage {
+    std::int64_t heap;
+    std::int64_t device;
+    std::int64_t files;
+};
+
+// The most of any rank, once peers have had time to unmap what has been freed.
+Usage settled_usage();
+
 // A figure for test/run to show.
 void note(const std::string& text);
 

@@ -10,7 +10,6 @@
 namespace kit {
 namespace {
 
-using namespace std::chrono_literals;
 using ucxvmm::text;
 
 constexpr int kThreads = 4;
@@ -182,22 +181,6 @@ std::int64_t run_stage(unsigned seed, unsigned messages) {
         thread.join();
     }
     return received * ranks();
-}
-
-struct Usage {
-    std::int64_t heap;
-    std::int64_t device;
-    std::int64_t files;
-};
-
-// Peers first get time to unmap what has been freed.
-Usage settled_usage() {
-    MPI_Barrier(MPI_COMM_WORLD);
-    linger(500ms);
-    MPI_Barrier(MPI_COMM_WORLD);
-    Usage usage{heap_bytes(), device_bytes(), open_files()};
-    MPI_Allreduce(MPI_IN_PLACE, &usage, 3, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
-    return usage;
 }
 
 TEST(Soak, EveryByteArrivesAndUsageLevelsOff) {

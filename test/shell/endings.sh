@@ -8,6 +8,12 @@ a_reset_before_finalize_is_silent() {
     [[ $(sort -u <<<"$output") == '0 trades went wrong' ]]
 }
 
+messages_arrive_when_the_heap_is_used_up() {
+    local output
+    output=$(launch 60 2 "$programs/test/jobs" starved 2>&1) || { echo "$output" && return 1; }
+    [[ $(sort -u <<<"$output") == right ]]
+}
+
 ranks_of_two_releases_do_not_start() {
     local output status=0
     output=$(launch 60 1 -env JOBS_OTHER_RELEASE 1 "$programs/test/jobs" lopsided : \
@@ -36,21 +42,50 @@ still_there() {
     esac
 }
 
-a_killed_rank_ends_the_job_and_leaves_nothing() {
-    local job shared kind name began status=0
-    local -a pids=()
+# Sets $job and $pids. Killing a client of MPS may stop its others, so this job does without.
+start_endless_job() {
+    pids=()
     : >"$scratch/endless.out"
-    launch 60 2 "$programs/test/jobs" endless >>"$scratch/endless.out" 2>&1 &
+    (
+        unset CUDA_MPS_PIPE_DIRECTORY
+        launch 60 2 "$programs/test/jobs" endless
+    ) >>"$scratch/endless.out" 2>&1 &
     job=$!
     while ((${#pids[@]} < 2)); do
         kill -0 $job || return
         sleep 0.1
         mapfile -t pids < <(sed -n 's/^pid //p' "$scratch/endless.out")
     done
+}
+
+# Prints the permissions of the segments and files that the processes share.
+modes_of() {
+    local kind name
+    shared_by "$@" | while read -r kind name; do
+        [[ $kind != segment ]] || awk -v id="$name" '$2 == id { print substr($3, length($3) - 2) }' /proc/sysvipc/shm
+    done
+    for name; do
+        find "/proc/$name/fd" -lname '/dev/shm/*' -exec stat -L -c %a {} +
+    done
+}
+
+shared_memory_is_the_users_alone() {
+    local job pids modes
+    start_endless_job || return
+    modes=$(modes_of "${pids[@]}" | sort -u)
+    kill -KILL "${pids[0]}"
+    wait "$job" || true
+    echo "$modes"
+    [[ $modes == 600 ]]
+}
+
+a_killed_rank_ends_the_job_and_leaves_nothing() {
+    local job pids shared kind name began status=0
+    start_endless_job || return
     shared=$(shared_by "${pids[@]}")
     began=$SECONDS
     kill -KILL "${pids[0]}"
-    wait $job || status=$?
+    wait "$job" || status=$?
     printf 'status %d after %d s, with:\n%s\n' $status $((SECONDS - began)) "$shared"
     ((status != 0 && SECONDS - began < 10)) && [[ $shared == *'socket @ucxvmm-'* ]] || return
     timeout 5 tail --pid="${pids[1]}" -s 0.1 -f /dev/null || return
@@ -61,8 +96,6 @@ a_killed_rank_ends_the_job_and_leaves_nothing() {
 
 check a_reset_before_finalize_is_silent
 check ranks_of_two_releases_do_not_start
-if [[ $driver == gpu ]]; then
-    echo "SKIP a_killed_rank_ends_the_job_and_leaves_nothing: killing a client of MPS may stop its others"
-else
-    check a_killed_rank_ends_the_job_and_leaves_nothing
-fi
+check messages_arrive_when_the_heap_is_used_up
+check shared_memory_is_the_users_alone
+check a_killed_rank_ends_the_job_and_leaves_nothing

@@ -1,5 +1,7 @@
 #include "test/sim/calls.hpp"
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <map>
@@ -11,6 +13,21 @@
 namespace sim {
 namespace {
 
+constexpr auto kMakers = std::to_array<std::string_view>(
+    {"cuDevicePrimaryCtxRetain", "cuEventCreate", "cuIpcOpenMemHandle", "cuMemAddressReserve",
+     "cuMemAlloc", "cuMemAllocAsync", "cuMemAllocFromPoolAsync", "cuMemAllocManaged", "cuMemCreate",
+     "cuMemHostRegister", "cuMemImportFromShareableHandle", "cuMemMap",
+     "cuMemRetainAllocationHandle", "cuModuleLoadData", "cuStreamCreateWithPriority",
+     "cuCtxPushCurrent"});
+constexpr auto kReleasers = std::to_array<std::string_view>(
+    {"cuDevicePrimaryCtxRelease", "cuEventDestroy", "cuIpcCloseMemHandle", "cuMemAddressFree",
+     "cuMemFree", "cuMemHostUnregister", "cuMemRelease", "cuMemUnmap", "cuModuleUnload",
+     "cuStreamDestroy", "cuCtxPopCurrent"});
+
+std::string_view without_version(std::string_view function) {
+    return function.substr(0, function.find("_v"));
+}
+
 struct Record {
     int skip = 0;
     int failures = 0;
@@ -18,6 +35,7 @@ struct Record {
 
 struct Ledger {
     std::atomic<bool> initialised;
+    std::atomic<long> objects;
     std::mutex mutex;
     std::map<std::string, Record, std::less<>> records;
     std::string first_failure;
@@ -34,9 +52,16 @@ void mark_initialised() {
     forever<Ledger>().initialised = true;
 }
 
-void enter(std::string_view function) {
+void count_objects(std::string_view function) {
+    const std::string_view name = without_version(function);
+    forever<Ledger>().objects.fetch_add(
+        std::ranges::count(kMakers, name) - std::ranges::count(kReleasers, name),
+        std::memory_order_relaxed);
+}
+
+CUresult enter(std::string_view function) {
     static const char* const always = std::getenv("CUDA_SIM_FAIL");
-    const std::string_view name = function.substr(0, function.find("_v"));
+    const std::string_view name = without_version(function);
     auto& ledger = forever<Ledger>();
     require(ledger.initialised || name == "cuInit", CUDA_ERROR_NOT_INITIALIZED);
     const std::lock_guard lock(ledger.mutex);
@@ -49,9 +74,11 @@ void enter(std::string_view function) {
             if (ledger.first_failure.empty()) {
                 ledger.first_failure = name;
             }
-            throw Failure{CUDA_ERROR_UNKNOWN};
+            require(std::ranges::count(kReleasers, name) > 0, CUDA_ERROR_UNKNOWN);
+            return CUDA_ERROR_UNKNOWN;
         }
     }
+    return CUDA_SUCCESS;
 }
 
 }  // namespace sim
@@ -64,6 +91,10 @@ void cuSimFail(const char* call, int skip, int count) {
     if (count > 0) {
         ledger.first_failure.clear();
     }
+}
+
+long cuSimObjects() {
+    return sim::forever<sim::Ledger>().objects;
 }
 
 const char* cuSimFirstFailure() {

@@ -17,17 +17,20 @@ inline void require(bool condition, CUresult otherwise = CUDA_ERROR_INVALID_VALU
     }
 }
 
-// Throws if the driver is not initialised, or if this call is to fail.
-void enter(std::string_view function);
+// Throws if the driver is not initialised, or if this call is to fail. One that gives something
+// back still does so, or every such fault would be a leak: for it, this returns the failure.
+CUresult enter(std::string_view function);
+void count_objects(std::string_view function);
 
 void mark_initialised();
 
 template <class Body>
 CUresult call(std::string_view function, Body body) {
     try {
-        enter(function);
+        const CUresult result = enter(function);
         body();
-        return CUDA_SUCCESS;
+        count_objects(function);
+        return result;
     } catch (const Failure& failure) {
         return failure.result;
     }

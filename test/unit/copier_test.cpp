@@ -191,6 +191,14 @@ TEST_F(Copying, AFailedLaunchIsReportedAndTheNextOneWorks) {
     }
 }
 
+TEST_F(Copying, AQueryThatFailsOnceDoesNotEndARunningKernel) {
+    NEEDS_SIMULATED_DRIVER("to fail a call");
+    const Sample sample = sample_of(repeat(4 << 20, 2, bytes_at(0, 1)));
+    const kit::Failing once("cuStreamQuery", 0, 1);
+    EXPECT_TRUE(copies(sample, sample, {}));
+    EXPECT_STREQ(SIMULATED(cuSimFirstFailure)(), "cuStreamQuery");
+}
+
 TEST_F(Copying, AKernelThatFaultsIsAnErrorAndNoHang) {
     NEEDS_SIMULATED_DRIVER("as a fault spoils a real GPU's context");
     const kit::OnGpu other(1);
@@ -202,6 +210,16 @@ TEST_F(Copying, AKernelThatFaultsIsAnErrorAndNoHang) {
             << status.cause;
     }
     kit::check(cuDevicePrimaryCtxReset(1));
+}
+
+TEST(Source, NeverSpansAHoleOrTwoPlacesOfTheLayout) {
+    const Layout layout = bytes_at(1000, 300);
+    Source source{layout, {1000, 1100}, {0, 100}, {}};
+    EXPECT_FALSE(source.absorb({layout, {1200, 1300}, {200, 300}, {}}));
+    EXPECT_FALSE(source.absorb({layout.shifted(-100), {1100, 1200}, {200, 300}, {}}));
+    EXPECT_TRUE(source.absorb({layout, {1100, 1200}, {100, 200}, {}}));
+    EXPECT_EQ(source.window, (Range{1000, 1200}));
+    EXPECT_EQ(source.stream, (Range{0, 200}));
 }
 
 TEST(Staging, ThePoolsKeepWithinTheBudget) {

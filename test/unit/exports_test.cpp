@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "layout/host_copy.hpp"
+#include "peer/imports.hpp"
 #include "test/support/checks.hpp"
 
 namespace ucxvmm::peer {
@@ -40,6 +41,22 @@ TEST(Exports, FreedMemoryIsRevokedFromEveryPeerThatGotIt) {
     ASSERT_EQ(revocations.size(), 2U);
     EXPECT_EQ(revocations[0].id, id);
     EXPECT_EQ(revocations[1].peer, 5U);
+}
+
+TEST(Imports, AnAllocationThatIsSmallerThanStatedIsRefused) {
+    NEEDS_SIMULATED_DRIVER("as a real one does not survive a fork");
+    Exports exports;
+    const kit::Memory memory(kit::Kind::device, kit::kGranule);
+    Shared shared = *share(exports, memory, 0);
+    const auto as_a_peer = [&] {
+        const auto context = std::make_shared<cuda::Context>(nullptr, 0);
+        Imports imports;
+        const bool mapped = imports.map(0, shared, context).has_value();
+        ++shared.addresses.end;
+        const Status status = attempt([&] { imports.map(1, shared, context); });
+        _exit(mapped && status.code == Code::transport ? 0 : 1);
+    };
+    EXPECT_EXIT(as_a_peer(), testing::ExitedWithCode(0), "");
 }
 
 TEST(Exports, EvictsTheOldestButNeverOneInUse) {

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "base/error.hpp"
 #include "copy/kernel_body.hpp"
 #include "copy/program.hpp"
 #include "copy/reorder.hpp"
@@ -21,6 +22,12 @@ std::vector<unsigned> words_for(const Layout& from, const Layout& to, std::int64
         words.push_back(job.job.word);
     }
     return words;
+}
+
+TEST(Plan, ATableTooLongForAKernelIsRefused) {
+    const Layout table = layout::repeat_at({0, 7, 3, 20, 11}, bytes_at(0, 1));
+    EXPECT_FALSE(compile_program(*table.node, kStepWords + 6).empty());
+    EXPECT_EQ(attempt([&] { compile_program(*table.node, kStepWords + 4); }).code, Code::type);
 }
 
 TEST(Plan, MultiplyingDividesExactly) {

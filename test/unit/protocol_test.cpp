@@ -37,6 +37,8 @@ TEST(Protocol, ASegmentOutOfBoundsIsRefused) {
         [](auto& one) { one.stream.begin = -1; },
         [](auto& one) { one.stream.end = 101; },
         [](auto& one) { one.stream.begin = 100; },
+        [](auto& one) { one.stream.begin = 1; },
+        [](auto& one) { one.shared.addresses.end = 4195; },
         [](auto& one) { one.shared.addresses.begin = 1; },
         [](auto& one) { one.shared.addresses.end = 0; },
         [](auto& one) { one.shared.reservation.begin = -kMost; },

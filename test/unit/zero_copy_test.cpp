@@ -10,6 +10,8 @@
 namespace ucxvmm::transport {
 namespace {
 
+constexpr std::int64_t kBytes = 1'200'000;
+
 ucp_ep_h loop = nullptr;
 std::vector<ucxvmm_code> results;
 
@@ -30,9 +32,14 @@ class ZeroCopy : public testing::Test {
 
     void TearDown() override { ucp_worker_destroy(worker_); }
 
-    // Blocks of these sizes, with gaps as long. Returns the routes of the two ends.
-    std::string send(std::int64_t from_block, std::int64_t to_block, bool registering_works) {
-        constexpr std::int64_t kBytes = 3'000'000;
+    // Of one message. Each is the index of the call that fails.
+    struct Faults {
+        int driver = -1;
+        int registration = -1;
+    };
+
+    // Blocks of these sizes, with gaps as long. Returns the routes of the two ends, or "failed".
+    std::string send(std::int64_t from_block, std::int64_t to_block, Faults faults) {
         constexpr registration::Abilities kOdp{false, true, false, true};
         const ucxvmm_job job{0,
                              1,
@@ -44,12 +51,17 @@ class ZeroCopy : public testing::Test {
                              [](ucxvmm_operation*, const ucxvmm_result* result) {
                                  results.push_back(result->code);
                              }};
+        registrations.clear();
         copy::Copier copier;
         registration::Registrar registrar(kOdp, [&](const registration::Plan& plan) {
-            if (!registering_works) {
+            if (std::ssize(registrations) == faults.registration) {
+                registrations.emplace_back();
                 throw Error(Code::transport, "refused");
             }
-            return registration::ucx_mapper(context_.handle, registration::abilities())(plan);
+            auto handle =
+                registration::ucx_mapper(context_.handle, registration::abilities())(plan);
+            registrations.push_back(handle);
+            return handle;
         });
         Lane lane(job, copier, registrar, 0, worker_);
 
@@ -72,11 +84,19 @@ class ZeroCopy : public testing::Test {
         const std::uint64_t received = counted.received_messages;
         std::array<ucxvmm_operation, 2> operations{};
         results.clear();
+        memory::Buffer buffer = memory::survey(shape(from_block, from.data()), {0, kBytes});
+        std::optional<kit::Failing> failing;
+        if (faults.driver >= 0) {
+            failing.emplace("*", faults.driver, 1);
+        }
         lane.receive(0, 0, {{}, Target(shape(to_block, to.data()))}, operations.data());
-        lane.send(0, 0, false, memory::survey(shape(from_block, from.data()), {0, kBytes}), {},
-                  &operations[1]);
+        lane.send(0, 0, false, std::move(buffer), {}, &operations[1]);
         while (results.size() < 2) {
             lane.progress();
+        }
+        failing.reset();
+        if (results == std::vector(2, UCXVMM_ERR_CUDA)) {
+            return "failed";
         }
         EXPECT_EQ(results, std::vector(2, UCXVMM_OK));
         EXPECT_TRUE(kit::same_bytes(to.read(), expected));
@@ -84,20 +104,46 @@ class ZeroCopy : public testing::Test {
                     counted.received_messages > received ? "in place" : "staged");
     }
 
+    [[nodiscard]] bool all_unregistered() const {
+        return std::ranges::all_of(registrations, [](const auto& one) { return one.expired(); });
+    }
+
+    std::vector<registration::Handle::weak_type> registrations;
+
   private:
     UcxContext context_;
     ucp_worker_h worker_ = nullptr;
 };
 
 TEST_F(ZeroCopy, EachEndChoosesByItsOwnBlocks) {
-    EXPECT_EQ(send(3'000'000, 3'000'000, true), "in place to in place");
-    EXPECT_EQ(send(100'000, 600'000, true), "in place to in place");
-    EXPECT_EQ(send(1'500'000, 1000, true), "in place to staged");
-    EXPECT_EQ(send(1000, 1'500'000, true), "staged to in place");
+    EXPECT_EQ(send(kBytes, kBytes, {}), "in place to in place");
+    EXPECT_EQ(send(100'000, 600'000, {}), "in place to in place");
+    EXPECT_EQ(send(600'000, 1000, {}), "in place to staged");
+    EXPECT_EQ(send(1000, 600'000, {}), "staged to in place");
 }
 
 TEST_F(ZeroCopy, AFailedRegistrationFallsBackToPinnedMemory) {
-    EXPECT_EQ(send(3'000'000, 3'000'000, false), "staged to staged");
+    EXPECT_EQ(send(kBytes, kBytes, {.registration = 0}), "staged to in place");
+    EXPECT_TRUE(all_unregistered());
+    EXPECT_EQ(send(kBytes, kBytes, {.registration = 1}), "in place to staged");
+    EXPECT_TRUE(all_unregistered());
+    EXPECT_EQ(registrations.size(), 2);
+}
+
+// Each message has a copier of its own, so everything that it made must be gone afterwards.
+TEST_F(ZeroCopy, NoFailedDriverCallLeavesAnythingBehind) {
+    NEEDS_SIMULATED_DRIVER("to fail its calls");
+    const long objects = SIMULATED(cuSimObjects)();
+    for (const std::int64_t block : {kBytes, std::int64_t{2000}}) {
+        int call = 0;
+        do {
+            SCOPED_TRACE(text("blocks of ", block, ", call ", call));
+            send(block, block, {.driver = call++});
+            ASSERT_EQ(SIMULATED(cuSimObjects)(), objects) << SIMULATED(cuSimFirstFailure)();
+            ASSERT_TRUE(all_unregistered());
+        } while (*SIMULATED(cuSimFirstFailure)() != '\0');
+        EXPECT_GT(call, 10);
+    }
 }
 
 }  // namespace

@@ -1,0 +1,27 @@
+// Watches the host memory that the library asks for on this thread, by operator new or mmap.
+#pragma once
+
+#include <cstddef>
+
+namespace kit {
+
+class Allocations {
+  public:
+    // Lets `skip` of them succeed and fails the next.
+    explicit Allocations(int skip = -1);
+    Allocations(const Allocations&) = delete;
+    Allocations& operator=(const Allocations&) = delete;
+    ~Allocations();
+
+    [[nodiscard]] bool failed() const { return failed_; }
+    [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+    static bool refuse(std::size_t bytes);
+
+  private:
+    int skip_;
+    bool failed_ = false;
+    std::size_t bytes_ = 0;
+};
+
+}  // namespace kit
