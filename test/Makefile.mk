@@ -68,6 +68,8 @@ test_unit_tests_LDADD = test/libsupport.la src/libcore.la $(GTEST_LIBS) $(CUDA_L
 test_unit_tests_LDFLAGS = -no-install
 
 test_mpi_tests_SOURCES = \
+    test/mpi/allocations.cpp \
+    test/mpi/allocations.hpp \
     test/mpi/arithmetic_test.cpp \
     test/mpi/collectives_test.cpp \
     test/mpi/datatypes_test.cpp \
@@ -77,6 +79,7 @@ test_mpi_tests_SOURCES = \
     test/mpi/group.cpp \
     test/mpi/group.hpp \
     test/mpi/lifetime_test.cpp \
+    test/mpi/limits_test.cpp \
     test/mpi/loans_test.cpp \
     test/mpi/main.cpp \
     test/mpi/matching_test.cpp \
@@ -109,6 +112,13 @@ test_static_runtime_CPPFLAGS = $(MPI_CPPFLAGS)
 test_static_runtime_LDADD = -L$(mpidir)/lib -lmpi $(CUDART_LIBS)
 test_static_runtime_LDFLAGS = $(MPI_LINKING)
 
+## libFuzzer comes with Clang, which therefore compiles all that is fuzzed.
+FUZZED = test/fuzz/decoder src/copy/plan src/copy/program src/layout/canonical src/layout/layout \
+    src/layout/wire src/transport/protocol
+FUZZ = clang++ -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+test/fuzz/decoder: $(FUZZED:%=$(srcdir)/%.cpp) src/libcore.la
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(FUZZ) $(AM_CPPFLAGS) -I$(srcdir) $(filter %.cpp,$^) -o $@
+
 .PHONY: programs unit-programs check-rdma
 if HAVE_TEST_LIBRARIES
 programs: $(EXTRA_LTLIBRARIES) $(EXTRA_PROGRAMS) $(FORTRAN_EXAMPLE)
@@ -132,5 +142,5 @@ check-local:
 check-rdma: programs
 	$(srcdir)/test/run --prefix $(mpidir) --programs $(builddir) rdma
 
-EXTRA_DIST += test/rdma test/run test/shell test/support/wait_for_flag.cu
-CLEANFILES += $(EXTRA_LTLIBRARIES) test/support/wait_for_flag_fatbin.c
+EXTRA_DIST += test/fuzz test/rdma test/run test/shell test/support/wait_for_flag.cu
+CLEANFILES += $(EXTRA_LTLIBRARIES) test/fuzz/decoder test/support/wait_for_flag_fatbin.c

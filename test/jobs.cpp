@@ -225,10 +225,11 @@ void endless(char** /*arguments*/) {
 
 }  // namespace
 
-// MPICH finds this before the library's, so a rank can pose as another release.
+// MPICH finds this before the library's, so each rank can pose as another release.
 extern "C" int ucxvmm_wire_version() {
     const auto real = reinterpret_cast<int (*)()>(dlsym(RTLD_NEXT, "ucxvmm_wire_version"));
-    return real() + (std::getenv("JOBS_OTHER_RELEASE") != nullptr ? 1 : 0);
+    const char* rank = std::getenv("JOBS_OTHER_RELEASE") != nullptr ? std::getenv("PMI_RANK") : "0";
+    return real() + std::atoi(rank);
 }
 
 int main(int argc, char** argv) {

@@ -6,7 +6,6 @@
 
 #include <array>
 #include <cerrno>
-#include <cstdlib>
 #include <new>
 #include <span>
 #include <string_view>
@@ -53,20 +52,13 @@ bool Allocations::refuse(std::size_t bytes) {
 
 }  // namespace kit
 
+// NOLINTNEXTLINE(misc-new-delete-overloads): the memory is that of the runtime, or of a sanitizer
 void* operator new(std::size_t bytes) {
-    void* memory = kit::Allocations::refuse(bytes) ? nullptr : std::malloc(bytes);
-    if (memory == nullptr) {
+    static const auto next = reinterpret_cast<void* (*)(std::size_t)>(dlsym(RTLD_NEXT, "_Znwm"));
+    if (kit::Allocations::refuse(bytes)) {
         throw std::bad_alloc();
     }
-    return memory;
-}
-
-void operator delete(void* memory) noexcept {
-    std::free(memory);
-}
-
-void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
-    std::free(memory);
+    return next(bytes);
 }
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the header's are reserved

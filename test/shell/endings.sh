@@ -15,11 +15,7 @@ messages_arrive_when_the_heap_is_used_up() {
 }
 
 ranks_of_two_releases_do_not_start() {
-    local output status=0
-    output=$(launch 60 1 -env JOBS_OTHER_RELEASE 1 "$programs/test/jobs" lopsided : \
-        -n 1 "$programs/test/jobs" lopsided 2>&1) || status=$?
-    printf '%s\n' "$output"
-    ((status != 0 && status != 124)) && [[ $output == *'different versions of ucxvmm'* ]]
+    JOBS_OTHER_RELEASE=1 aborts_with 'different versions of ucxvmm' 2 "$programs/test/jobs" lopsided
 }
 
 # Prints "segment ID", "file PATH" and "socket NAME" for what the processes have that could outlive them.

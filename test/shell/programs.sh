@@ -36,9 +36,8 @@ each_rank_explains_a_fallback_once() {
 }
 
 a_bad_setting_stops_the_job() {
-    local output
-    ! output=$(UCXVMM_SAME_NODE=sometimes launch "$limit" 1 "$programs/test/host_only" 2>&1) &&
-        [[ $output == *'UCXVMM_SAME_NODE=sometimes is not understood; use on or off'* ]]
+    UCXVMM_SAME_NODE=sometimes aborts_with 'UCXVMM_SAME_NODE=sometimes is not understood; use on or off' \
+        1 "$programs/test/host_only"
 }
 
 host_traffic_leaves_cuda_alone() {
@@ -58,10 +57,7 @@ a_spawned_process_gets_gpu_data() {
 }
 
 an_unmapped_input_gives_no_rank_a_result() {
-    local output status=0
-    output=$(launch "$limit" 2 "$programs/test/jobs" unmapped 2>&1) || status=$?
-    printf '%s\n' "$output"
-    ((status != 0 && status != 124)) && [[ $output == *'not mapped'* && $output != *'got a result'* ]]
+    aborts_with 'not mapped' 2 "$programs/test/jobs" unmapped && ! grep 'got a result' "$scratch/aborted.out"
 }
 
 finalize_copes_with_requests_left_behind() {
@@ -93,9 +89,7 @@ the_benchmarks_layouts_arrive() {
 }
 
 the_benchmark_names_a_bad_argument() {
-    local output
-    ! output=$(launch "$limit" 2 "$programs/bench/layouts" face_w 2>&1) &&
-        [[ $output == *"'face_w' is not one of the layouts"* ]]
+    aborts_with "'face_w' is not one of the layouts" 2 "$programs/bench/layouts" face_w
 }
 
 the_example_without_mpi_packs_a_column() {

@@ -60,6 +60,7 @@ void end(CUctx_st& context) {
     sim::address_space().remove_all_of(&context);
     const std::lock_guard lock(context.mutex);
     context.streams.clear();
+    context.events.clear();
     context.active = false;
     context.fault = CUDA_SUCCESS;
 }

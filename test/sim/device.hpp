@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -43,6 +44,11 @@ struct CUstream_st {
     std::thread thread_;
 };
 
+// What each stream had been given when the event was recorded.
+struct CUevent_st {
+    std::vector<std::pair<std::weak_ptr<CUstream_st>, long>> marks;
+};
+
 struct CUctx_st {
     int device = 0;
     std::atomic<bool> active;
@@ -51,6 +57,7 @@ struct CUctx_st {
     std::mutex mutex;
     int retained = 0;
     std::vector<std::shared_ptr<CUstream_st>> streams;  // the default stream is the first
+    std::list<CUevent_st> events;
 
     // Null stands for the default stream.
     std::shared_ptr<CUstream_st> stream(CUstream handle);

@@ -87,8 +87,9 @@ struct CUmemPoolHandle_st {
 
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* poolProps) {
     return call(__func__, [&] {
-        *pool = new CUmemPoolHandle_st{
-            poolProps->allocType == CU_MEM_ALLOCATION_TYPE_PINNED ? Kind::pool : Kind::managed};
+        static CUmemPoolHandle_st plain{Kind::pool};
+        static CUmemPoolHandle_st managed{Kind::managed};
+        *pool = poolProps->allocType == CU_MEM_ALLOCATION_TYPE_PINNED ? &plain : &managed;
     });
 }
 

@@ -141,20 +141,22 @@ CUresult cuStreamSynchronize(CUstream hStream) {
     });
 }
 
-// What each stream had been given when the event was recorded.
-struct CUevent_st {
-    std::vector<std::pair<std::weak_ptr<CUstream_st>, long>> marks;
-};
-
 CUresult cuEventCreate(CUevent* phEvent, unsigned /*flags*/) {
     return call(__func__, [&] {
-        sim::current_context();
-        *phEvent = new CUevent_st;
+        CUcontext context = sim::current_context();
+        const std::lock_guard lock(context->mutex);
+        *phEvent = &context->events.emplace_back();
     });
 }
 
 CUresult cuEventDestroy(CUevent hEvent) {
-    return call(__func__, [&] { delete hEvent; });
+    return call(__func__, [&] {
+        CUcontext context = sim::current_context();
+        const std::lock_guard lock(context->mutex);
+        require(
+            context->events.remove_if([&](const CUevent_st& one) { return &one == hEvent; }) == 1,
+            CUDA_ERROR_INVALID_HANDLE);
+    });
 }
 
 extern "C" CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent) {
