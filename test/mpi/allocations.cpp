@@ -22,7 +22,9 @@ bool asked_by_the_library() {
     for (void* frame : std::span(frames).first(count)) {
         Dl_info found{};
         const std::string_view file = dladdr(frame, &found) != 0 ? found.dli_fname : "";
-        const auto is = [&](std::string_view part) { return file.rfind(part) != file.npos; };
+        const auto is = [&](std::string_view part) {
+            return file.rfind(part) != std::string_view::npos;
+        };
         if (is(".so") && !is("/libstdc++.so") && !is("san.so")) {
             return is("/libucxvmm.so");
         }

@@ -48,7 +48,7 @@ start_endless_job() {
     ) >>"$scratch/endless.out" 2>&1 &
     job=$!
     while ((${#pids[@]} < 2)); do
-        kill -0 $job || return
+        kill -0 "$job" || return
         sleep 0.1
         mapfile -t pids < <(sed -n 's/^pid //p' "$scratch/endless.out")
     done

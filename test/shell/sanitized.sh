@@ -18,7 +18,7 @@ under() {
     runtime=$(ldd "$tree/test/unit/tests" | awk -v name="lib$1.so" 'index($1, name) == 1 { print $3 }')
     [[ -n $runtime && $(ldd "$mpi_tests") == *"$tree/src/.libs/libucxvmm.so"* ]] ||
         fail "the tests would not run the instrumented library in $tree."
-    # shellcheck disable=SC2016 # the rank's shell expands these
+    # shellcheck disable=SC2016,SC2034 # the rank's shell expands these, and mpi uses the array
     local -a wrapper=(sh -c 'LD_PRELOAD="$0 $LD_PRELOAD" exec "$@"' "$runtime")
     # UCX would patch the functions that the sanitizers intercept, and catch their signals.
     export UCX_MEM_EVENTS=no UCX_MEM_MMAP_HOOK_MODE=none UCX_MEM_MALLOC_HOOKS=no UCX_ERROR_SIGNALS=
@@ -27,7 +27,7 @@ under() {
 
 asan_jobs() {
     mpi 2 "-$elsewhere" && UCXVMM_SAME_NODE=off mpi 2 '*Modes.*:Routes.*:Windows.*' &&
-        mpi 2 '*Faults.*' && mpi 4 'Soak.*'
+        mpi 2 '*Faults.OfTheDriver*' && mpi 2 '*Faults.OfAllocations*' && mpi 4 'Soak.*'
 }
 
 tsan_jobs() {
