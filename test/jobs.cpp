@@ -161,17 +161,21 @@ void reset(char** /*arguments*/) {
     MPI_Finalize();
 }
 
+rlim_t data_bytes() {
+    std::ifstream sizes("/proc/self/status");
+    for (std::string word; sizes >> word && word != "VmData:";) {
+    }
+    rlim_t kib = 0;
+    sizes >> kib;
+    return kib << 10U;
+}
+
 // Takes all that malloc will give under a limit which is already reached, while it lives.
 class Famine {
   public:
     Famine() {
-        std::ifstream sizes("/proc/self/status");
-        for (std::string word; sizes >> word && word != "VmData:";) {
-        }
-        rlim_t kib = 0;
-        sizes >> kib;
         getrlimit(RLIMIT_DATA, &before_);
-        const rlimit limit{kib << 10U, before_.rlim_max};
+        const rlimit limit{data_bytes(), before_.rlim_max};
         setrlimit(RLIMIT_DATA, &limit);
         for (std::size_t size = 2048; size > 0; size -= 8) {
             while (void* block = std::malloc(size)) {

@@ -115,8 +115,13 @@ Bytes valid_records(unsigned seed) {
     Writer out(bytes);
     layout::Encoder encoder;
     out.put(Record::offer);
-    write_offer({0, all.end, 0, Route::direct, false, false, layout, {{shared, all}}}, encoder,
-                out);
+    Offer offer{0, all.end, 0, Route::direct, false, false, layout, {{shared, all}}};
+    if (const Range span = layout.span(); span.size() > 1) {
+        offer.segments.push_back(offer.segments[0]);
+        offer.segments[0].shared.addresses.end = span.begin + span.size() / 2;
+        offer.segments[1].shared.addresses.begin = span.begin + span.size() / 2;
+    }
+    write_offer(offer, encoder, out);
     out.put(Record::access);
     write_access({0, 0, layout}, encoder, out);
     out.put(Record::relayed_piece);

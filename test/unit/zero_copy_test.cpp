@@ -66,8 +66,12 @@ class ZeroCopy : public testing::Test {
         Lane lane(job, copier, registrar, 0, worker_);
 
         const auto shape = [&](std::int64_t block, const void* data) {
-            return layout::repeat(kBytes / block, 2 * block,
-                                  layout::bytes_at(layout::address_of(data), block));
+            std::vector<std::int64_t> offsets;
+            for (std::int64_t i = 0; i < kBytes / block; ++i) {
+                offsets.push_back(2 * i * block);
+            }
+            std::swap(offsets.front(), offsets.back());  // a table, which takes device memory
+            return layout::repeat_at(offsets, layout::bytes_at(layout::address_of(data), block));
         };
         kit::Memory from(kit::Kind::managed, 2 * kBytes);
         kit::Memory to(kit::Kind::managed, 2 * kBytes);
