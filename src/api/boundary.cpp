@@ -1,25 +1,22 @@
 #include "api/boundary.hpp"
 
-#include <string>
-#include <utility>
+#include <array>
 
 namespace ucxvmm::api {
 namespace {
 
-std::string& last_error() {
-    thread_local std::string cause;
-    return cause;
-}
+// Not a string: registering a destructor for the thread aborts if memory has run out.
+thread_local std::array<char, 1024> last_error;
 
 }  // namespace
 
-ucxvmm_code fail(Status status) noexcept {
-    last_error() = std::move(status.cause);
+ucxvmm_code fail(const Status& status) noexcept {
+    last_error[status.cause.copy(last_error.data(), last_error.size() - 1)] = '\0';
     return static_cast<ucxvmm_code>(status.code);
 }
 
 }  // namespace ucxvmm::api
 
 const char* ucxvmm_last_error() {
-    return ucxvmm::api::last_error().c_str();
+    return ucxvmm::api::last_error.data();
 }

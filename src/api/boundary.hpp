@@ -10,7 +10,7 @@ static_assert(static_cast<int>(Code::internal) == UCXVMM_ERR_INTERNAL &&
               static_cast<int>(Code::truncated) == UCXVMM_ERR_TRUNCATED);
 
 // Keeps the cause for ucxvmm_last_error().
-ucxvmm_code fail(Status status) noexcept;
+ucxvmm_code fail(const Status& status) noexcept;
 
 template <class Function>
 ucxvmm_code guarded(Function&& function) noexcept {

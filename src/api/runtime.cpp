@@ -4,6 +4,7 @@
 
 #include "api/types.hpp"
 #include "base/reserve.hpp"
+#include "peer/node.hpp"
 #include "registration/ucx_options.hpp"
 
 namespace ucxvmm::api {
@@ -17,6 +18,7 @@ void Runtime::start(const ucxvmm_job& job) {
     settings();
     stop();
     stock_reserve();
+    peer::node_identity();  // reads files, which must not wait until memory is short
     instance_ = new Runtime(job);
 }
 

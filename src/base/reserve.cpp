@@ -13,6 +13,7 @@ namespace {
 // What malloc takes from the system at once when its heap cannot grow in place.
 constexpr std::size_t kStep = std::size_t{1} << 20;
 constexpr std::size_t kSmallBytes = std::size_t{64} << 10;
+constexpr std::size_t kKeptForSmall = kReserveBytes / 2;
 
 // The pages are never touched. They count against limits and strict overcommit, which is where
 // malloc can fail, but take no RAM.
@@ -46,7 +47,8 @@ void stock_reserve() noexcept {
 bool draw_on_reserve(std::size_t bytes) noexcept {
     const std::lock_guard lock(reserve.mutex);
     const std::size_t steps = bytes / kStep + 1;
-    if (steps <= reserve.left / kStep) {
+    const std::size_t kept = bytes <= kSmallBytes ? 0 : kKeptForSmall;
+    if (steps <= reserve.left / kStep && reserve.left - steps * kStep >= kept) {
         reserve.left -= steps * kStep;
         munmap(reserve.pages + reserve.left, steps * kStep);
         return true;

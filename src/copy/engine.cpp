@@ -22,6 +22,8 @@ constexpr std::size_t kLaunchesAhead = 2;
 // A kernel that faults never writes its flag. Asking the driver is slow, so it is done rarely.
 constexpr unsigned kPollsPerQuery = 1U << 14U;
 
+constexpr const char* kEnded = "the buffer's CUDA context ended during the transfer";
+
 // Gives each job its run of blocks, and returns how many there are.
 std::uint32_t number_blocks(const std::vector<Job>& jobs, std::span<std::uint32_t> ends) {
     std::uint32_t blocks = 0;
@@ -77,7 +79,7 @@ Engine::Engine(cuda::ContextPtr context)
 }
 
 Engine::~Engine() {
-    fail_all({Code::cuda, "the buffer's CUDA context ended during the transfer"});
+    fail_all({Code::cuda, kEnded});
 }
 
 std::int64_t Engine::program_for(const layout::NodePtr& node) {
@@ -213,7 +215,7 @@ bool Engine::retire() {
 void Engine::check_stream() {
     const Status status = attempt([&] {
         if (!context_->alive()) {
-            throw Error(Code::cuda, "the buffer's CUDA context ended during the transfer");
+            throw Error(Code::cuda, kEnded);
         }
         const cuda::Current current(context_->handle());
         if (const CUresult result = cuda::driver().cuStreamQuery(handles_.stream);
@@ -229,6 +231,7 @@ void Engine::check_stream() {
 }
 
 void Engine::fail_all(const Status& status) {
+    suspect_ = false;
     for (Launch& launch : running_) {
         launch.finish(status);
     }

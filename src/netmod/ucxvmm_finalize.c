@@ -23,30 +23,28 @@ static void* wait_for_all(void* argument) {
     return NULL;
 }
 
-static int barrier_while(int (*serve)(void)) {
+static int barrier_while(void (*serve)(void)) {
     struct barrier barrier = {MPI_SUCCESS, false};
     pthread_t thread = 0;
     if (pthread_create(&thread, NULL, wait_for_all, &barrier) != 0) {
         return __real_MPIR_pmi_barrier();
     }
-    int error = MPI_SUCCESS;
     do {
-        error = serve();
+        serve();
         sched_yield();
-    } while (!error && !barrier.over);
+    } while (!barrier.over);
     pthread_join(thread, NULL);
-    return error ? error : barrier.error;
+    return barrier.error;
 }
 
-static int serve_transfers(void) {
-    return MPIDI_UCXVMM_check(ucxvmm_quiesce());
+static void serve_transfers(void) {
+    MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_check(ucxvmm_quiesce()));
 }
 
-static int serve_connections(void) {
+static void serve_connections(void) {
     for (int lane = 0; lane < MPIDI_UCXVMM_LANES; ++lane) {
         ucp_worker_progress(MPIDI_UCX_global.ctx[lane].worker);
     }
-    return MPI_SUCCESS;
 }
 
 int __wrap_MPIR_pmi_barrier(void) {
@@ -58,8 +56,8 @@ int MPIDI_UCXVMM_finalize(void) {
     /* A send and a receive whose requests were both freed may match as late as the first barrier.
      */
     for (int round = 0; round < 2 && MPIDI_UCXVMM_CONNECTED && !error; ++round) {
-        error = serve_transfers();
-        if (!error && MPIDI_UCXVMM_FINALIZES_TOGETHER) {
+        serve_transfers();
+        if (MPIDI_UCXVMM_FINALIZES_TOGETHER) {
             error = barrier_while(serve_transfers);
         }
     }

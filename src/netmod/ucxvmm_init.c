@@ -10,7 +10,7 @@ uint64_t MPIDI_UCXVMM_marker_in_use;
 static void avoid_system_v(ucp_config_t* config) {
     char* options = NULL;
     size_t size = 0;
-    FILE* stream = open_memstream(&options, &size);
+    FILE* stream = getenv("UCX_TLS") ? NULL : open_memstream(&options, &size);
     if (!stream) {
         return;
     }

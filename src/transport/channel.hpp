@@ -80,13 +80,14 @@ class Channel : Immovable {
   public:
     Channel(const ucxvmm_job& job, int lane, ucp_worker_h worker);
 
-    // `write` is given a Writer for the body. Failure to deliver shows in the flight.
+    // `write` is given a Writer for the body. If it throws, nothing is sent. Failure to deliver
+    // shows in the flight.
     template <class Write>
     void send(PeerId to, Verb verb, std::uint64_t subject, const FlightPtr& flight, Write write) {
         draft_.clear();
         Writer out(draft_);
         write(out);
-        post(to, {verb, subject, draft_.size()}, flight);
+        fault_.keep_first(attempt([&] { post(to, {verb, subject, draft_.size()}, flight); }));
     }
 
     // Between these two, the messages for one peer gather into one of UCX's. Returns whether any
@@ -161,7 +162,7 @@ class Channel : Immovable {
     Bytes inbox_;  // for each envelope its sender, its size and its contents
     Bytes reading_;
     std::deque<std::unique_ptr<Chunk>> chunks_;
-    Status fault_;  // from a handler, which cannot throw
+    Status fault_;  // a message has been lost
 };
 
 }  // namespace ucxvmm::transport

@@ -68,7 +68,7 @@ void Incoming::start() {
 std::optional<std::vector<copy::Source>> Incoming::sources_in(const cuda::ContextPtr& context) {
     const layout::Range wanted{0, bytes_};
     std::vector<copy::Source> sources;
-    if (peer_of(peer_).rank == services_.job.rank) {
+    if (services_.is_self(peer_)) {
         if (services_.copier.sole_context(memory::survey(offer_.layout, wanted)) != context) {
             throw Error(Code::cuda, "the two buffers belong to different contexts");
         }
@@ -101,7 +101,7 @@ void Incoming::start_direct() {
     const Trace trace(name_of(route_), "map and enqueue");
     status_.throw_if_failed();
     if (remote()) {
-        throw Error(Code::transport, "the peer is on another node, or UCXVMM_SAME_NODE is off");
+        throw Error(Code::transport, kRemoteReason);
     }
     const cuda::ContextPtr context = services_.copier.sole_context(buffer_);
     if (!context) {

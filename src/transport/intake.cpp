@@ -29,7 +29,7 @@ void Intake::pull(std::int64_t bytes, bool remote, const FlightPtr& flight) {
     // A process cannot map its own staging.
     const bool relay = !remote && context_ &&
                        services_.peers[peer_].no_relay_in.lock() != context_ &&
-                       peer_of(peer_).rank != services_.job.rank;
+                       !services_.is_self(peer_);
     services_.channel.send(peer_, Verb::pull, number_, flight_, [&](Writer& out) {
         out.put(Pull{bytes, remote ? 1U : 0U, relay ? 1U : 0U});
     });

@@ -30,11 +30,19 @@ void Lane::send(PeerId peer, std::uint64_t tag, bool synchronous, memory::Buffer
 
 Outgoing& Lane::start(PeerId peer, const Heading& heading, memory::Buffer&& buffer,
                       ucxvmm_operation* operation) {
+    if (busy_.size() == busy_.capacity()) {  // nothing may fail once the offer has left
+        busy_.reserve(2 * busy_.size() + 1);
+    }
     const std::uint64_t number = ++last_number_;
     Outgoing& transfer =
         outgoing_.try_emplace(number, services_, number, peer, std::move(buffer), operation)
             .first->second;
-    fault_.keep_first(attempt([&] { transfer.announce(heading); }));
+    try {
+        transfer.announce(heading);
+    } catch (...) {
+        outgoing_.erase(number);
+        throw;
+    }
     return wake_outgoing(number);
 }
 
@@ -59,8 +67,7 @@ Outgoing& Lane::wake_outgoing(std::uint64_t number) {
 Incoming& Lane::admit(Key key, Reader& in) {
     PeerState& peer = services_.peers[key.first];
     Offer offer = read_offer(in, peer.decoder);
-    Reader::require(!offer.layout.node || !offer.segments.empty() ||
-                    peer_of(key.first).rank == services_.job.rank);
+    Reader::require(!offer.layout.node || !offer.segments.empty() || services_.is_self(key.first));
     peer.remote = peer.remote || offer.node != peer::node_identity();
     const auto [entry, added] =
         incoming_.try_emplace(key, services_, key.second, key.first, std::move(offer));

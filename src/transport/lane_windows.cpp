@@ -20,11 +20,14 @@ void Lane::get(PeerId peer, const Access& from, Target&& to, ucxvmm_operation* o
     // With the marker bit, no message's offer has this tag.
     const std::uint64_t tag = ++last_number_ << 32U | services_.job.marker;
     pairing_.keep_receive(tag, {operation, std::move(to)});
-    fault_.keep_first(attempt([&] {
-        services_.channel.send(peer, Verb::get, tag, services_.chores, [&](Writer& out) {
-            write_access(from, services_.peers[peer].encoder, out);
-        });
-    }));
+    try {
+        services_.send_layouts(
+            peer, Verb::get, tag, services_.chores,
+            [&](layout::Encoder& layouts, Writer& out) { write_access(from, layouts, out); });
+    } catch (...) {
+        pairing_.take_receive(tag);
+        throw;
+    }
 }
 
 layout::Layout Lane::locate(const Access& access) const {

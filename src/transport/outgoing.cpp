@@ -22,8 +22,7 @@ Distance Outgoing::distance() const {
     if (peer_.remote || !settings().same_node) {
         return Distance::remote;
     }
-    return peer_of(peer_id_).rank == services_.job.rank ? Distance::same_process
-                                                        : Distance::maybe_same_node;
+    return services_.is_self(peer_id_) ? Distance::same_process : Distance::maybe_same_node;
 }
 
 void Outgoing::share(Offer& offer) {
@@ -92,12 +91,13 @@ void Outgoing::announce(const Heading& heading) {
         awaits_done_ = heading.synchronous;
     }
     const Verb verb = heading.put != nullptr ? Verb::put : Verb::offer;
-    services_.channel.send(peer_id_, verb, number_, flight_, [&](Writer& out) {
-        if (heading.put != nullptr) {
-            write_access(*heading.put, peer_.encoder, out);
-        }
-        write_offer(offer, peer_.encoder, out);
-    });
+    services_.send_layouts(peer_id_, verb, number_, flight_,
+                           [&](layout::Encoder& layouts, Writer& out) {
+                               if (heading.put != nullptr) {
+                                   write_access(*heading.put, layouts, out);
+                               }
+                               write_offer(offer, layouts, out);
+                           });
     if ((heading.tag & services_.job.marker) == 0) {
         services_.channel.send_marker(peer_id_, heading.tag, flight_);
     }

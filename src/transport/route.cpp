@@ -24,7 +24,7 @@ std::int64_t shortest_block(const layout::Node& node) {
 
 RouteChoice choose_long_route(const memory::Buffer& buffer, Distance distance) {
     if (distance == Distance::remote) {
-        return {Route::pipeline, "the peer is on another node, or UCXVMM_SAME_NODE is off"};
+        return {Route::pipeline, kRemoteReason};
     }
     if (buffer.on_host) {
         return {Route::pipeline, "the send buffer is host memory, or partly so"};

@@ -18,6 +18,9 @@ inline constexpr std::size_t kMostSharedAllocations = 64;
 
 enum class Distance { same_process, maybe_same_node, remote };
 
+inline constexpr const char* kRemoteReason =
+    "the peer is on another node, or UCXVMM_SAME_NODE is off";
+
 struct RouteChoice {
     Route route;
     std::string reason;  // why a large message does not go direct

@@ -48,6 +48,22 @@ struct Services {
         job.complete(operation, &result);
     }
 
+    [[nodiscard]] bool is_self(PeerId peer) const { return peer_of(peer).rank == job.rank; }
+
+    // A table may be too large for the memory that is left. Nothing is sent then, so the encoder
+    // must forget what it believes the peer to have.
+    template <class Write>
+    void send_layouts(PeerId peer, Verb verb, std::uint64_t subject, const FlightPtr& flight,
+                      Write write) {
+        layout::Encoder& layouts = peers[peer].encoder;
+        try {
+            channel.send(peer, verb, subject, flight, [&](Writer& out) { write(layouts, out); });
+        } catch (...) {
+            layouts = {};
+            throw;
+        }
+    }
+
     // Tells peers of the exports that have been dropped.
     void send_revocations() {
         for (const peer::Revocation& revocation : exports.take_revocations()) {

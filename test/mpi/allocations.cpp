@@ -34,7 +34,7 @@ bool asked_by_the_library() {
 
 }  // namespace
 
-Allocations::Allocations(int skip) : skip_(skip) {
+Allocations::Allocations(int skip, std::size_t most_bytes) : skip_(skip), most_bytes_(most_bytes) {
     asked_by_the_library();  // the first backtrace loads a library
     watching = this;
 }
@@ -46,6 +46,9 @@ Allocations::~Allocations() {
 bool Allocations::refuse(std::size_t bytes) {
     if (watching == nullptr || watching->failed_ || !asked_by_the_library()) {
         return false;
+    }
+    if (bytes > watching->most_bytes_) {
+        return true;
     }
     watching->bytes_ += bytes;
     watching->failed_ = watching->skip_-- == 0;

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace kit {
 
 class Allocations {
   public:
-    // Lets `skip` of them succeed and fails the next.
-    explicit Allocations(int skip = -1);
+    // Lets `skip` of them succeed and fails the next. Those over `most_bytes` all fail.
+    explicit Allocations(int skip = -1, std::size_t most_bytes = SIZE_MAX);
     Allocations(const Allocations&) = delete;
     Allocations& operator=(const Allocations&) = delete;
     ~Allocations();
@@ -20,6 +21,7 @@ class Allocations {
 
   private:
     int skip_;
+    std::size_t most_bytes_;
     bool failed_ = false;
     std::size_t bytes_ = 0;
 };

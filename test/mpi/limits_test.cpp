@@ -1,4 +1,4 @@
-// Datatypes past the stated limits.
+// Datatypes past the stated limits, or too large for the memory that is left.
 #include "test/mpi/allocations.hpp"
 #include "test/mpi/group.hpp"
 
@@ -68,6 +68,26 @@ TEST_F(Limits, OfLevelsOfGaps) {
         places.push_back(places.back() + (places.size() % (kMembers - 1) == 2 ? 3 : 2));
     }
     EXPECT_TRUE(to.get() == places);
+}
+
+// The first send fails while it compiles the type, and the second while it writes the offer.
+TEST_F(Limits, ATableThatDoesNotFitIsAnErrorAndNothingIsSent) {
+    std::vector<int> places = counting(0, 200'000, 2);
+    std::swap(places.front(), places.back());
+    const Type table =
+        Type::make(MPI_Type_create_indexed_block, 200'000, 1, places.data(), MPI_INT);
+    const Array array(Kind::device, table);
+    for (int round = 0; sender && round < (best_route() == "direct" ? 2 : 1); ++round) {
+        {
+            const Allocations scarce(-1, 1 << 20);
+            EXPECT_EQ(class_of(send(array)), MPI_ERR_NO_MEM);
+        }
+        Bytes packed(table.bytes());
+        int position = 0;
+        MPI_Pack(array.data(), 1, table, packed.data(), static_cast<int>(packed.size()), &position,
+                 comm);
+    }
+    exchange({Kind::device, table}, {Kind::device, table}, best_route());
 }
 
 }  // namespace

@@ -107,6 +107,29 @@ TEST_F(Allocators, OneRangeOfHandlesOnTheDeviceAndOnTheHost) {
     exchange_at(range.data() + 100, 2 * kGranule, 1, staged_route());
 }
 
+TEST_F(Allocators, AHandleThatReachesIntoTheNextReservation) {
+    constexpr std::size_t kSize = 512 * kGranule;
+    std::list<Reservation> reservations;
+    const auto adjacent = [&] {
+        return reservations.size() > 1 &&
+               std::next(reservations.rbegin())->data() + kSize == reservations.back().data();
+    };
+    // On a GPU they may come in falling order.
+    for (int i = 0; i < 8; ++i) {
+        reservations.emplace_back(kSize);
+    }
+    reservations.sort([](const auto& a, const auto& b) { return a.data() < b.data(); });
+    while (reservations.size() > 1 && !adjacent()) {
+        reservations.pop_back();
+    }
+    ASSERT_TRUE(adjacent());
+    Reservation& first = *std::next(reservations.rbegin());
+    first.map(kSize - kGranule, 2 * kGranule, Kind::vmm);
+    exchange_at(first.data() + kSize - kLarge / 2, kLarge, 1, staged_route());
+    exchange_at(first.data() + kSize + kSmall, kLarge, 2, staged_route());
+    first.unmap(kSize - kGranule);
+}
+
 TEST_F(Allocators, AnotherSizeAtTheSameAddressGivesFreshBytes) {
     std::uint64_t seed = 0;
     for (const int bytes : {3'000'000, 4'000'000, 3'000'000, kLarge, 2 * kLarge, kLarge}) {

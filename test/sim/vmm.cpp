@@ -87,8 +87,8 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
                   unsigned long long /*flags*/) {
     return call(__func__, [&] {
         const Handle& mapped = *handle_of(handle);
-        const auto reservation = address_space().reservation_at(ptr);
-        require(reservation && reservation->holds(ptr, size) && ptr % sim::kGranule == 0);
+        require(address_space().reservation_at(ptr) &&
+                address_space().reservation_at(ptr + size - 1) && ptr % sim::kGranule == 0);
         require(offset == 0 && size == mapped.memory->token().size, CUDA_ERROR_NOT_SUPPORTED);
         address_space().add({{ptr, size}, sim::Kind::vmm, nullptr, mapped.device, mapped.memory});
     });
