@@ -70,7 +70,7 @@ external_ldflags += \
     -Wl,--wrap=MPIR_Allreduce_intra_recursive_doubling \
     -Wl,--wrap=MPIR_Iallreduce_intra_sched_recursive_doubling \
     -Wl,--wrap=MPIR_Op_is_commutative \
-    -Wl,--wrap=MPIR_pmi_barrier \
+    -Wl,--wrap=MPIR_pmi_barrier,--wrap=ucp_worker_destroy \
     -Wl,--wrap=ucp_mem_map,--wrap=ucp_mem_query
 
 endif

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 MPIDI_UCXVMM_HOOK(MPIR_pmi_barrier);
+MPIDI_UCXVMM_HOOK(ucp_worker_destroy);
 
 struct barrier {
     int error;
@@ -49,6 +50,16 @@ static void serve_connections(void) {
 
 int __wrap_MPIR_pmi_barrier(void) {
     return closing ? barrier_while(serve_connections) : __real_MPIR_pmi_barrier();
+}
+
+/* A peer that has yet to disconnect would find its TCP connection broken, and fail. */
+void __wrap_ucp_worker_destroy(ucp_worker_h worker) {
+    if (closing && !MPIDI_UCXVMM_WAITS_AFTER_DISCONNECTING && MPIDI_UCXVMM_CONNECTED &&
+        MPIDI_UCXVMM_FINALIZES_TOGETHER) {
+        MPIDI_UCXVMM_abort_on(barrier_while(serve_connections));
+    }
+    closing = false;
+    __real_ucp_worker_destroy(worker);
 }
 
 int MPIDI_UCXVMM_finalize(void) {

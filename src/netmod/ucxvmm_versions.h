@@ -68,6 +68,7 @@ typedef MPI_Aint MPIDI_UCXVMM_access_count;
 typedef int* MPIDI_UCXVMM_progress_option;
 
 #define MPIDI_UCXVMM_FINALIZES_TOGETHER (!MPIR_CVAR_NO_COLLECTIVE_FINALIZE)
+#define MPIDI_UCXVMM_WAITS_AFTER_DISCONNECTING 0
 
 #else
 
@@ -97,6 +98,7 @@ typedef int MPIDI_UCXVMM_access_count;
 typedef int MPIDI_UCXVMM_progress_option;
 
 #define MPIDI_UCXVMM_FINALIZES_TOGETHER 1
+#define MPIDI_UCXVMM_WAITS_AFTER_DISCONNECTING 1
 
 #endif
 
