@@ -73,6 +73,7 @@ Engine::Engine(cuda::ContextPtr context)
     UCXVMM_CUDA(cuStreamCreateWithPriority, &handles_.stream, CU_STREAM_NON_BLOCKING, highest);
     UCXVMM_CUDA(cuModuleLoadData, &handles_.module, embedded_copy_kernels);
     UCXVMM_CUDA(cuModuleGetFunction, &copy_one_, handles_.module, "ucxvmm_copy_one");
+    UCXVMM_CUDA(cuModuleGetFunction, &copy_few_, handles_.module, "ucxvmm_copy_few");
     UCXVMM_CUDA(cuModuleGetFunction, &copy_many_, handles_.module, "ucxvmm_copy_many");
     UCXVMM_CUDA(cuModuleGetFunction, &copy_listed_, handles_.module, "ucxvmm_copy_listed");
     UCXVMM_CUDA(cuModuleGetFunction, &fold_, handles_.module, "ucxvmm_fold");
@@ -120,10 +121,11 @@ void Engine::enqueue(const Copy& copy, Writes writes, const TicketPtr& ticket, c
     planned_.clear();
 }
 
-void Engine::launch_batch() {
-    Batch<kBatchJobs> batch;  // NOLINT(*-member-init): no block looks past the last job
+template <int Capacity>
+void Engine::launch_batch(CUfunction kernel) {
+    Batch<Capacity> batch;  // NOLINT(*-member-init): no block looks past the last job
     std::copy(jobs_.begin(), jobs_.end(), batch.jobs);
-    submit(copy_many_, number_blocks(jobs_, batch.end_block), batch.signal);
+    submit(kernel, number_blocks(jobs_, batch.end_block), batch.signal);
 }
 
 // Launches run one after another, so they can all use the same list.
@@ -142,22 +144,32 @@ void Engine::launch_listed() {
     status.ok() ? submit(copy_listed_, blocks, batch.signal) : waiting_.finish(status);
 }
 
+// Once the GPU is full, more blocks only add to the cost of starting and ending them.
+void Engine::thin_out() {
+    std::uint64_t blocks = 0;
+    for (const Job& job : jobs_) {
+        blocks += job.blocks;
+    }
+    if (blocks > resident_blocks_) {
+        for (Job& job : jobs_) {
+            job.blocks = blocks_for((job.words + kWordsInFlight - 1) / kWordsInFlight);
+        }
+    }
+}
+
 void Engine::launch() {
+    if (jobs_.empty()) {
+        return;
+    }
+    thin_out();
     if (jobs_.size() == 1) {
-        Batch<1> lone{{}, {jobs_[0].blocks}, {jobs_[0]}};
-        submit(copy_one_, lone.end_block[0], lone.signal);
-    } else if (jobs_.size() > 1) {
-        std::uint64_t blocks = 0;
-        for (const Job& job : jobs_) {
-            blocks += job.blocks;
-        }
-        // Once the GPU is full, more blocks only add to the cost of starting and ending them.
-        if (blocks > resident_blocks_) {
-            for (Job& job : jobs_) {
-                job.blocks = blocks_for((job.words + kWordsInFlight - 1) / kWordsInFlight);
-            }
-        }
-        jobs_.size() <= kBatchJobs ? launch_batch() : launch_listed();
+        launch_batch<1>(copy_one_);
+    } else if (jobs_.size() <= kFewJobs) {
+        launch_batch<kFewJobs>(copy_few_);
+    } else if (jobs_.size() <= kBatchJobs) {
+        launch_batch<kBatchJobs>(copy_many_);
+    } else {
+        launch_listed();
     }
     jobs_.clear();
 }

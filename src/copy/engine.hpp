@@ -66,8 +66,10 @@ class Engine : Immovable {
     [[nodiscard]] std::uint32_t blocks_for(std::uint64_t words) const;
     void admit(Writes writes, const TicketPtr& ticket, const Hold& hold);
     void submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters);
-    void launch_batch();
+    template <int Capacity>
+    void launch_batch(CUfunction kernel);
     void launch_listed();
+    void thin_out();
     bool retire();
     void check_stream();
     void fail_all(const Status& status);
@@ -80,6 +82,7 @@ class Engine : Immovable {
     ScratchPool scratch_;
     CUfunction fold_ = nullptr;
     CUfunction copy_one_ = nullptr;
+    CUfunction copy_few_ = nullptr;
     CUfunction copy_many_ = nullptr;
     CUfunction copy_listed_ = nullptr;
     std::uint64_t resident_blocks_;

@@ -75,6 +75,8 @@ struct Batch {
 // As many as fit in the 4 KiB of parameters that every driver takes.
 inline constexpr int kBatchJobs = 12;
 static_assert(sizeof(Batch<kBatchJobs>) <= 4096);
+// Half the parameters save over half a microsecond.
+inline constexpr int kFewJobs = kBatchJobs / 2;
 
 // For more jobs than that. They lie in device memory.
 inline constexpr int kListedJobs = 128;

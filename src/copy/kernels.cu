@@ -69,9 +69,15 @@ __device__ void signal_when_last(const Signal& signal) {
 
 }  // namespace
 
-// A launch costs more the more parameters it has, so a lone job has a kernel of its own.
+// A launch costs more the more parameters it has, so there is a kernel for each size of batch.
 extern "C" __global__ void __launch_bounds__(kThreads, 4)
     ucxvmm_copy_one(const __grid_constant__ Batch<1> batch) {
+    run_batch(GlobalMemory{}, batch, blockIdx.x, threadIdx.x);
+    signal_when_last(batch.signal);
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads, 4)
+    ucxvmm_copy_few(const __grid_constant__ Batch<kFewJobs> batch) {
     run_batch(GlobalMemory{}, batch, blockIdx.x, threadIdx.x);
     signal_when_last(batch.signal);
 }

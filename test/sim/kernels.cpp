@@ -108,8 +108,9 @@ CUresult cuModuleUnload(CUmodule hmod) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule /*module*/, const char* name) {
-    static std::array<CUfunc_st, 7> kernels = {
+    static std::array<CUfunc_st, 8> kernels = {
         {{"ucxvmm_copy_one", signalling<copy::Batch<1>, copy::run_batch>},
+         {"ucxvmm_copy_few", signalling<copy::Batch<copy::kFewJobs>, copy::run_batch>},
          {"ucxvmm_copy_many", signalling<copy::Batch<copy::kBatchJobs>, copy::run_batch>},
          {"ucxvmm_copy_listed", signalling<copy::ListedBatch, copy::run_listed>},
          {"ucxvmm_fold", signalling<copy::Fold, copy::run_fold>},
