@@ -22,6 +22,8 @@ src_libcore_la_SOURCES = \
     src/base/reserve.hpp \
     src/base/settings.cpp \
     src/base/settings.hpp \
+    src/base/spare_blocks.cpp \
+    src/base/spare_blocks.hpp \
     src/base/stats.cpp \
     src/base/stats.hpp \
     src/base/trace.cpp \
@@ -122,11 +124,12 @@ src/copy/kernels_fatbin.c: NVCCFLAGS += --fmad=false
 src/copy/kernels_fatbin.c: src/copy/arithmetic.hpp src/copy/fold_body.hpp src/copy/job.hpp \
     src/copy/kernel_body.hpp src/copy/words.hpp
 
+## Never unloaded, since threads call into it when they end.
 lib_LTLIBRARIES = src/libucxvmm.la
 src_libucxvmm_la_SOURCES = src/api/allocation.cpp
 src_libucxvmm_la_LIBADD = src/libcore.la
 src_libucxvmm_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/libucxvmm.map \
-    -Wl,--wrap=_Znwm
+    -Wl,--wrap=_Znwm,--wrap=_ZdlPvm,-z,nodelete
 EXTRA_src_libucxvmm_la_DEPENDENCIES = src/libucxvmm.map
 
 pkginclude_HEADERS = include/ucxvmm/ucxvmm.h

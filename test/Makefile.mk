@@ -59,6 +59,7 @@ test_unit_tests_SOURCES = \
     test/unit/public_test.cpp \
     test/unit/random_layout.hpp \
     test/unit/registration_test.cpp \
+    test/unit/spare_blocks_test.cpp \
     test/unit/survey_test.cpp \
     test/unit/ucx_context.hpp \
     test/unit/ucx_test.cpp \

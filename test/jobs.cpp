@@ -10,6 +10,7 @@
 #include <fstream>
 #include <map>
 #include <string_view>
+#include <thread>
 #include <utility>
 
 #include "test/support/gpu.hpp"
@@ -200,7 +201,8 @@ class Famine {
 
 // Each message goes once with memory to spare, so that UCX and the driver have what they need.
 void starved(char** /*arguments*/) {
-    MPI_Init(nullptr, nullptr);
+    int provided = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
     kit::use_gpu(0);
     const int rank = rank_in(MPI_COMM_WORLD);
     for (const int size : kSizes) {
@@ -208,9 +210,13 @@ void starved(char** /*arguments*/) {
         Memory theirs(Kind::device, mine.size());
         for (const int round : {0, 2, 4}) {
             mine.write(bytes_of(round + rank, size));
-            const auto famine = round == 4 ? std::make_unique<Famine>() : nullptr;
-            MPI_Sendrecv(mine.data(), size, MPI_BYTE, 1 - rank, 0, theirs.data(), size, MPI_BYTE,
-                         1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            // A new thread has no spare blocks to draw on.
+            std::thread([&] {
+                kit::use_gpu(0);
+                const auto famine = round == 4 ? std::make_unique<Famine>() : nullptr;
+                MPI_Sendrecv(mine.data(), size, MPI_BYTE, 1 - rank, 0, theirs.data(), size,
+                             MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            }).join();
         }
         (void)std::fputs(theirs.read() == bytes_of(5 - rank, size) ? "right\n" : "wrong\n", stdout);
     }

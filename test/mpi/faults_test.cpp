@@ -2,6 +2,7 @@
 // the other.
 #include <array>
 #include <functional>
+#include <thread>
 
 #include "base/error.hpp"
 #include "test/mpi/allocations.hpp"
@@ -107,9 +108,12 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
             error = call();
             met = here && *SIMULATED(cuSimFirstFailure)() != '\0';
         } else {
-            const Allocations allocations(here ? fault_.skip : kNever);
-            error = call();
-            met = allocations.failed();
+            // A new thread has no spare blocks to draw on.
+            std::thread([&] {
+                const Allocations allocations(here ? fault_.skip : kNever);
+                error = call();
+                met = allocations.failed();
+            }).join();
         }
         std::array any = {met, sender && error != MPI_SUCCESS, !sender && error != MPI_SUCCESS};
         MPI_Allreduce(MPI_IN_PLACE, any.data(), 3, MPI_C_BOOL, MPI_LOR, comm);
