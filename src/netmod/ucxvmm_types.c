@@ -203,5 +203,12 @@ int MPIDI_UCXVMM_inspect(const void* address, MPI_Aint count, MPI_Datatype type,
 
 int MPIDI_UCXVMM_type_free(MPIR_Datatype* type) {
     ucxvmm_type_forget(type->handle);
+    /* The stock netmod takes this pointer for an int, and leaks it if that is negative. */
+    const ucp_datatype_t none = (ucp_datatype_t)-1;
+    ucp_datatype_t* generic = &type->dev.netmod.ucx.ucp_datatype;
+    if (type->is_committed && *generic != none) {
+        ucp_dt_destroy(*generic);
+        *generic = none;
+    }
     return MPIDI_UCX_mpi_type_free_hook(type);
 }

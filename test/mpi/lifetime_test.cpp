@@ -128,5 +128,19 @@ TEST_F(Lifetime, MessagesWorkAfterADeviceReset) {
     }
 }
 
+// The stock netmod leaks by the address of its record, so this tries two heaps.
+TEST_F(Lifetime, FreedTypesLeaveNothingOnTheHeap) {
+    const auto churn = [] {
+        Type::strided(kSmall);
+        const std::int64_t before = heap_bytes();
+        for (int i = 0; i < 20'000; ++i) {
+            Type::strided(kSmall);
+        }
+        EXPECT_LT(heap_bytes() - before, 200'000);
+    };
+    churn();
+    std::thread(churn).join();
+}
+
 }  // namespace
 }  // namespace kit
