@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <mpi.h>
 #include <sys/resource.h>
+#include <ucp/api/ucp.h>
 #include <unistd.h>
 
 #include <array>
@@ -162,6 +163,17 @@ void reset(char** /*arguments*/) {
     MPI_Finalize();
 }
 
+bool garbling = false;
+
+// The job must end although errors are to be returned.
+void garbled(char** /*arguments*/) {
+    MPI_Init(nullptr, nullptr);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    garbling = rank_in(MPI_COMM_WORLD) == 0;
+    report_trades(MPI_COMM_WORLD, Kind::device);
+    MPI_Finalize();
+}
+
 rlim_t data_bytes() {
     std::ifstream sizes("/proc/self/status");
     for (std::string word; sizes >> word && word != "VmData:";) {
@@ -242,11 +254,23 @@ extern "C" int ucxvmm_wire_version() {
     return real() + std::atoi(rank);
 }
 
+// Likewise before UCX's. Each of the library's messages begins with its version.
+ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header, size_t header_length,
+                                 const void* buffer, size_t count,
+                                 const ucp_request_param_t* param) {
+    static const auto real =
+        reinterpret_cast<decltype(&ucp_am_send_nbx)>(dlsym(RTLD_NEXT, "ucp_am_send_nbx"));
+    if (garbling && header_length == 0 && count > 0) {
+        ++*static_cast<char*>(const_cast<void*>(buffer));
+    }
+    return real(ep, id, header, header_length, buffer, count, param);
+}
+
 int main(int argc, char** argv) {
     const std::map<std::string_view, void (*)(char**)> jobs = {
         {"lopsided", lopsided}, {"session", session},     {"spawn", spawn},
         {"unmapped", unmapped}, {"forgetful", forgetful}, {"reset", reset},
-        {"starved", starved},   {"endless", endless}};
+        {"starved", starved},   {"garbled", garbled},     {"endless", endless}};
     if (argc != 2 || !jobs.contains(argv[1])) {
         (void)std::fprintf(stderr, "Usage: jobs NAME, with a name from test/jobs.cpp\n");
         return 2;

@@ -18,6 +18,10 @@ ranks_of_two_releases_do_not_start() {
     JOBS_OTHER_RELEASE=1 aborts_with 'different versions of ucxvmm' 2 "$programs/test/jobs" lopsided
 }
 
+a_malformed_message_ends_the_job() {
+    aborts_with 'a peer sent a malformed message' 2 "$programs/test/jobs" garbled
+}
+
 # Prints "segment ID", "file PATH" and "socket NAME" for what the processes have that could outlive them.
 shared_by() {
     local pid
@@ -92,6 +96,7 @@ a_killed_rank_ends_the_job_and_leaves_nothing() {
 
 check a_reset_before_finalize_is_silent
 check ranks_of_two_releases_do_not_start
+check a_malformed_message_ends_the_job
 check messages_arrive_when_the_heap_is_used_up
 check shared_memory_is_the_users_alone
 check a_killed_rank_ends_the_job_and_leaves_nothing
