@@ -261,14 +261,30 @@ TEST_F(Reductions, AShortOneTakesOneKernelEachWay) {
     EXPECT_EQ(traffic.sent(), "stock+local");
 }
 
+// The first launch of over twelve jobs allocates their list, and fails if it cannot.
+void launch_many_jobs() {
+    constexpr int kMessages = 40;
+    const Numbers data(counting(0, kMessages));
+    std::vector<MPI_Request> requests(kMessages);
+    for (int i = 0; i < kMessages; ++i) {
+        MPI_Isend(data.data() + i, 1, MPI_INT, rank(), 0, MPI_COMM_WORLD, requests.data() + i);
+    }
+    MPI_Waitall(kMessages, requests.data(), MPI_STATUSES_IGNORE);
+    for (int i = 0, got = -1; i < kMessages; ++i) {
+        MPI_Recv(&got, 1, MPI_INT, rank(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        EXPECT_EQ(got, i);
+    }
+}
+
 TEST_F(Reductions, WithoutDeviceMemoryForItsTemporaries) {
     NEEDS_SIMULATED_DRIVER("to fail an allocation");
+    launch_many_jobs();
     bytes = 9'000'000;  // beyond what earlier tests have left in the pool
     const Numbers data(terms(count()));
     const Failing failing("cuMemAlloc");
     const Traffic traffic;
-    EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, data.data(), count(), MPI_INT, MPI_SUM, comm),
-              MPI_SUCCESS);
+    const int error = MPI_Allreduce(MPI_IN_PLACE, data.data(), count(), MPI_INT, MPI_SUM, comm);
+    EXPECT_EQ(error, MPI_SUCCESS) << text_of(error);
     EXPECT_GT(traffic.on("pipeline").received_bytes, 0);
     EXPECT_TRUE(data.get() == sums(0, count()));
 }
