@@ -8,7 +8,6 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
 #include <map>
 #include <string_view>
 #include <thread>
@@ -174,21 +173,12 @@ void garbled(char** /*arguments*/) {
     MPI_Finalize();
 }
 
-rlim_t data_bytes() {
-    std::ifstream sizes("/proc/self/status");
-    for (std::string word; sizes >> word && word != "VmData:";) {
-    }
-    rlim_t kib = 0;
-    sizes >> kib;
-    return kib << 10U;
-}
-
 // Takes all that malloc will give under a limit which is already reached, while it lives.
 class Famine {
   public:
     Famine() {
         getrlimit(RLIMIT_DATA, &before_);
-        const rlimit limit{data_bytes(), before_.rlim_max};
+        const rlimit limit{static_cast<rlim_t>(kit::status_bytes("VmData:")), before_.rlim_max};
         setrlimit(RLIMIT_DATA, &limit);
         for (std::size_t size = 2048; size > 0; size -= 8) {
             while (void* block = std::malloc(size)) {

@@ -51,9 +51,10 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
         const Usage after = settled_usage();
         EXPECT_LE(after.device, before.device);
         EXPECT_LE(after.files, before.files);
-        EXPECT_LE(after.heap - before.heap,
-                  4 << 20);  // UCX's pools grow when a fallback needs them
-        EXPECT_GT(faults_, 0);
+        // UCX's pools grow when a fallback needs them.
+        EXPECT_LE(after.heap - before.heap, 4 << 20);
+        const bool host_only = GetParam().from == Kind::host && GetParam().to == Kind::host;
+        EXPECT_GT(faults_, host_only ? 0 : 10);
         note(text(GetParam(), ": ", faults_, of_driver ? " driver calls" : " allocations",
                   " failed, of which ", errors_, " gave an error"));
     }

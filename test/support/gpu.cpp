@@ -67,13 +67,17 @@ bool has_managed_pools() {
     return cuDriverGetVersion(&version) == CUDA_SUCCESS && version >= 13000;
 }
 
-std::int64_t pinned_bytes() {
+std::int64_t status_bytes(std::string_view field) {
     std::ifstream status("/proc/self/status");
-    for (std::string word; status >> word && word != "VmPin:";) {
+    for (std::string word; status >> word && word != field;) {
     }
     std::int64_t kibibytes = 0;
     status >> kibibytes;
     return kibibytes << 10;
+}
+
+std::int64_t pinned_bytes() {
+    return status_bytes("VmPin:");
 }
 
 std::int64_t heap_bytes() {

@@ -23,6 +23,8 @@ int gpu_count();
 void use_gpu(int device);
 bool simulated();
 bool has_managed_pools();
+// A size from /proc/self/status, named as in "VmData:".
+std::int64_t status_bytes(std::string_view field);
 // What the kernel counts as pinned for this process.
 std::int64_t pinned_bytes();
 std::int64_t heap_bytes();

@@ -36,6 +36,7 @@ class ZeroCopy : public testing::Test {
     struct Faults {
         int driver = -1;
         int registration = -1;
+        bool every_registration = false;
     };
 
     // Blocks of these sizes, with gaps as long. Returns the routes of the two ends, or "failed".
@@ -54,7 +55,7 @@ class ZeroCopy : public testing::Test {
         registrations.clear();
         copy::Copier copier;
         registration::Registrar registrar(kOdp, [&](const registration::Plan& plan) {
-            if (std::ssize(registrations) == faults.registration) {
+            if (faults.every_registration || std::ssize(registrations) == faults.registration) {
                 registrations.emplace_back();
                 throw Error(Code::transport, "refused");
             }
@@ -127,6 +128,7 @@ TEST_F(ZeroCopy, EachEndChoosesByItsOwnBlocks) {
 }
 
 TEST_F(ZeroCopy, AFailedRegistrationFallsBackToPinnedMemory) {
+    EXPECT_EQ(send(kBytes, kBytes, {.every_registration = true}), "staged to staged");
     EXPECT_EQ(send(kBytes, kBytes, {.registration = 0}), "staged to in place");
     EXPECT_TRUE(all_unregistered());
     EXPECT_EQ(send(kBytes, kBytes, {.registration = 1}), "in place to staged");
