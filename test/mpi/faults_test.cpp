@@ -38,6 +38,9 @@ constexpr int kNever = 1 << 30;
 class Faults : public Pair, public testing::WithParamInterface<Case> {
   protected:
     void sweep(bool of_driver) {
+        // The simulated driver keeps a file open from its first import on, and a loan may lapse.
+        const End large{Kind::device, {MPI_BYTE, kLarge}};
+        exchange(large, large, best_route());
         run({of_driver, true, kNever});
         start_afresh();
         const Usage before = settled_usage();
@@ -54,7 +57,8 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
         // UCX's pools grow when a fallback needs them.
         EXPECT_LE(after.heap - before.heap, 4 << 20);
         const bool host_only = GetParam().from == Kind::host && GetParam().to == Kind::host;
-        EXPECT_GT(faults_, host_only ? 0 : 10);
+        const bool loads_kernels = !host_only && GetParam().operation != Operation::loan;
+        EXPECT_GT(faults_, loads_kernels ? 10 : 0);
         note(text(GetParam(), ": ", faults_, of_driver ? " driver calls" : " allocations",
                   " failed, of which ", errors_, " gave an error"));
     }
