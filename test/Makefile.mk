@@ -77,6 +77,7 @@ test_mpi_tests_SOURCES = \
     test/mpi/faults_test.cpp \
     test/mpi/fixture.cpp \
     test/mpi/fixture.hpp \
+    test/mpi/full_device_test.cpp \
     test/mpi/group.cpp \
     test/mpi/group.hpp \
     test/mpi/lifetime_test.cpp \

@@ -25,7 +25,7 @@ constexpr unsigned kPollsPerQuery = 1U << 14U;
 constexpr const char* kEnded = "the buffer's CUDA context ended during the transfer";
 
 // Gives each job its run of blocks, and returns how many there are.
-std::uint32_t number_blocks(const std::vector<Job>& jobs, std::span<std::uint32_t> ends) {
+std::uint32_t number_blocks(std::span<const Job> jobs, std::span<std::uint32_t> ends) {
     std::uint32_t blocks = 0;
     for (std::size_t i = 0; i < ends.size(); ++i) {
         ends[i] = blocks += i < jobs.size() ? jobs[i].blocks : 0;
@@ -65,6 +65,7 @@ Engine::Engine(cuda::ContextPtr context)
       scratch_(settings().device_staging, context_),
       resident_blocks_(kBlocksPerMultiprocessor * static_cast<std::uint64_t>(context_->attribute(
                                                       CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))) {
+    jobs_.reserve(kListedJobs);  // so that a job which has been admitted is sure of its place
     const cuda::Current current(context_->handle());
     // A peer may be waiting, so our kernels go ahead of the program's wherever the GPU can choose.
     int lowest = 0;
@@ -96,6 +97,7 @@ std::uint32_t Engine::blocks_for(std::uint64_t words) const {
         std::min((words + kThreads - 1) / kThreads, resident_blocks_));
 }
 
+// If this throws, the ticket is as it was.
 void Engine::admit(Writes writes, const TicketPtr& ticket, const Hold& hold) {
     waiting_.wrote_host = waiting_.wrote_host || writes == Writes::anywhere;
     waiting_.holds.push_back(hold);
@@ -112,8 +114,8 @@ void Engine::enqueue(const Copy& copy, Writes writes, const TicketPtr& ticket, c
         job.to.program = program_for(planned.to_program);
         job.blocks = blocks_for(job.words);
         job.parallel = parallel(job.from, job.to);
-        jobs_.push_back(job);
         admit(writes, ticket, hold);
+        jobs_.push_back(job);
         if (jobs_.size() == kListedJobs) {
             launch();
         }
@@ -122,10 +124,22 @@ void Engine::enqueue(const Copy& copy, Writes writes, const TicketPtr& ticket, c
 }
 
 template <int Capacity>
-void Engine::launch_batch(CUfunction kernel) {
+void Engine::launch_batch(CUfunction kernel, std::span<const Job> jobs, Launch& launch) {
     Batch<Capacity> batch;  // NOLINT(*-member-init): no block looks past the last job
-    std::copy(jobs_.begin(), jobs_.end(), batch.jobs);
-    submit(kernel, number_blocks(jobs_, batch.end_block), batch.signal);
+    std::copy(jobs.begin(), jobs.end(), batch.jobs);
+    submit(kernel, number_blocks(jobs, batch.end_block), batch.signal, launch);
+}
+
+// Each has its own tickets, since one may fail while the others run.
+void Engine::launch_in_batches() {
+    while (jobs_.size() > kBatchJobs) {
+        const auto tickets = std::span(waiting_.tickets).last(kBatchJobs);
+        Launch last{0, waiting_.wrote_host, {tickets.begin(), tickets.end()}, waiting_.holds};
+        launch_batch<kBatchJobs>(copy_many_, std::span(jobs_).last(kBatchJobs), last);
+        jobs_.resize(jobs_.size() - kBatchJobs);
+        waiting_.tickets.resize(jobs_.size());
+    }
+    launch_batch<kBatchJobs>(copy_many_, jobs_, waiting_);
 }
 
 // Launches run one after another, so they can all use the same list.
@@ -141,7 +155,11 @@ void Engine::launch_listed() {
         UCXVMM_CUDA(cuMemcpyHtoDAsync, job_list_->get(), jobs_.data(), jobs_.size() * sizeof(Job),
                     handles_.stream);
     });
-    status.ok() ? submit(copy_listed_, blocks, batch.signal) : waiting_.finish(status);
+    if (status.ok()) {
+        submit(copy_listed_, blocks, batch.signal, waiting_);
+    } else {
+        waiting_.finish(attempt([&] { launch_in_batches(); }));
+    }
 }
 
 // Once the GPU is full, more blocks only add to the cost of starting and ending them.
@@ -163,11 +181,11 @@ void Engine::launch() {
     }
     thin_out();
     if (jobs_.size() == 1) {
-        launch_batch<1>(copy_one_);
+        launch_batch<1>(copy_one_, jobs_, waiting_);
     } else if (jobs_.size() <= kFewJobs) {
-        launch_batch<kFewJobs>(copy_few_);
+        launch_batch<kFewJobs>(copy_few_, jobs_, waiting_);
     } else if (jobs_.size() <= kBatchJobs) {
-        launch_batch<kBatchJobs>(copy_many_);
+        launch_batch<kBatchJobs>(copy_many_, jobs_, waiting_);
     } else {
         launch_listed();
     }
@@ -181,43 +199,49 @@ void Engine::fold(const PlannedFold& planned, Writes writes, const TicketPtr& ti
     fold.to.program = program_for(planned.program);
     fold.blocks = blocks_for((fold.bytes + fold.word - 1) / fold.word);
     admit(writes, ticket, hold);
-    submit(fold_, fold.blocks, fold.signal);
+    submit(fold_, fold.blocks, fold.signal, waiting_);
 }
 
 // The parameters of every kernel begin with its signal.
-void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters) {
+void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters, Launch& launch) {
     const Trace trace("engine", "launch");
-    waiting_.serial = ++last_serial_;
-    parameters = {layout::address_of(context_->flag()), waiting_.serial,
-                  waiting_.wrote_host ? 1U : 0U};
+    launch.serial = ++last_serial_;
+    parameters = {layout::address_of(context_->flag()), launch.serial, launch.wrote_host ? 1U : 0U};
     const Status status = attempt([&] {
+        if (spare_.empty()) {  // nothing may fail once the kernel runs
+            spare_.emplace_back();
+        }
         void* all = &parameters;
         const cuda::Current current(context_->handle());
         UCXVMM_CUDA(cuLaunchKernel, kernel, blocks, 1, 1, kThreads, 1, 1, 0, handles_.stream, &all,
                     nullptr);
     });
     if (!status.ok()) {
-        waiting_.finish(status);
+        launch.finish(status);
         return;
     }
     std::bitset<kRouteNames.size()> counted;
-    for (const TicketPtr& ticket : waiting_.tickets) {
+    for (const TicketPtr& ticket : launch.tickets) {
         const auto route = static_cast<std::size_t>(ticket->route());
         if (!counted[route]) {
             counted[route] = true;
             count_launch(ticket->route());
         }
     }
-    running_.push_back(std::exchange(waiting_, std::move(spare_)));
+    running_.splice(running_.end(), spare_, spare_.begin());
+    std::swap(running_.back(), launch);
 }
 
 bool Engine::retire() {
     const std::size_t before = running_.size();
     const std::uint64_t finished =
         std::atomic_ref(*context_->flag()).load(std::memory_order_acquire);
-    for (; !running_.empty() && running_.front().serial <= finished; running_.pop_front()) {
+    while (!running_.empty() && running_.front().serial <= finished) {
         running_.front().finish({});
-        spare_ = std::move(running_.front());
+        if (spare_.size() > kLaunchesAhead) {
+            spare_.pop_back();
+        }
+        spare_.splice(spare_.begin(), running_, running_.begin());
         polls_ = 0;
         suspect_ = false;
     }

@@ -3,8 +3,9 @@
 #include <cuda.h>
 
 #include <cstdint>
-#include <deque>
+#include <list>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "base/immovable.hpp"
@@ -65,9 +66,10 @@ class Engine : Immovable {
     std::int64_t program_for(const layout::NodePtr& node);
     [[nodiscard]] std::uint32_t blocks_for(std::uint64_t words) const;
     void admit(Writes writes, const TicketPtr& ticket, const Hold& hold);
-    void submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters);
+    void submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters, Launch& launch);
     template <int Capacity>
-    void launch_batch(CUfunction kernel);
+    void launch_batch(CUfunction kernel, std::span<const Job> jobs, Launch& launch);
+    void launch_in_batches();
     void launch_listed();
     void thin_out();
     bool retire();
@@ -91,8 +93,8 @@ class Engine : Immovable {
     std::vector<Job> jobs_;  // that are waiting
     cuda::DeviceMemory job_list_;
     Launch waiting_;
-    std::deque<Launch> running_;
-    Launch spare_;  // an old one, for the room in its vectors
+    std::list<Launch> running_;
+    std::list<Launch> spare_;  // old ones, for their room
     std::uint64_t last_serial_ = 0;
     unsigned polls_ = 0;
     bool suspect_ = false;  // the last check of the stream failed

@@ -280,31 +280,6 @@ TEST_F(Large, FiveGibibytesInOneMessage) {
     EXPECT_TRUE(same_bytes(seen, block)) << "past the end";
 }
 
-// The reset takes away the staging that earlier tests left.
-TEST_F(Large, WithTheDeviceFullAMessageStillArrives) {
-    check(cuDevicePrimaryCtxReset(0));
-    use_gpu(0);
-    exchange({Kind::device, {MPI_BYTE, 8}}, {Kind::device, {MPI_BYTE, 8}}, "eager");
-    const Array array(Kind::vmm_private, Type::strided(kLarge), sender ? 1 : 0);
-    MPI_Barrier(comm);
-    std::vector<CUdeviceptr> ballast;
-    for (std::size_t size = std::size_t{1} << 36; size >= 4 * kGranule && sender;) {
-        if (CUdeviceptr address = 0; cuMemAlloc(&address, size) == CUDA_SUCCESS) {
-            ballast.push_back(address);
-        } else {
-            size /= 2;
-        }
-    }
-    const Traffic traffic;
-    EXPECT_EQ(sender ? send(array) : receive(array), MPI_SUCCESS);
-    EXPECT_EQ(sender ? traffic.sent() : traffic.received(), "pipeline");
-    for (const CUdeviceptr address : ballast) {
-        cuMemFree(address);
-    }
-    MPI_Barrier(comm);
-    EXPECT_TRUE(array.holds(message_of(array.type, 1)));
-}
-
 // Soft-RoCE moves memory that is registered on demand correctly only in whole pages.
 class Verbs : public Allocators {};
 

@@ -261,24 +261,8 @@ TEST_F(Reductions, AShortOneTakesOneKernelEachWay) {
     EXPECT_EQ(traffic.sent(), "stock+local");
 }
 
-// The first launch of over twelve jobs allocates their list, and fails if it cannot.
-void launch_many_jobs() {
-    constexpr int kMessages = 40;
-    const Numbers data(counting(0, kMessages));
-    std::vector<MPI_Request> requests(kMessages);
-    for (int i = 0; i < kMessages; ++i) {
-        MPI_Isend(data.data() + i, 1, MPI_INT, rank(), 0, MPI_COMM_WORLD, requests.data() + i);
-    }
-    MPI_Waitall(kMessages, requests.data(), MPI_STATUSES_IGNORE);
-    for (int i = 0, got = -1; i < kMessages; ++i) {
-        MPI_Recv(&got, 1, MPI_INT, rank(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        EXPECT_EQ(got, i);
-    }
-}
-
 TEST_F(Reductions, WithoutDeviceMemoryForItsTemporaries) {
     NEEDS_SIMULATED_DRIVER("to fail an allocation");
-    launch_many_jobs();
     bytes = 9'000'000;  // beyond what earlier tests have left in the pool
     const Numbers data(terms(count()));
     const Failing failing("cuMemAlloc");

@@ -3,16 +3,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include <memory>
-#include <random>
-
 namespace kit {
-
-Draw seeded(unsigned seed) {
-    return [engine = std::make_shared<std::mt19937>(seed)](int low, int high) {
-        return low + static_cast<int>((*engine)() % static_cast<unsigned>(high - low + 1));
-    };
-}
 
 void for_all(const std::function<std::string(const Draw&)>& property) {
     const Draw draw = [](int low, int high) {

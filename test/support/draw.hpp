@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <random>
 #include <string>
 
 namespace kit {
@@ -11,7 +13,11 @@ namespace kit {
 // Both bounds are included.
 using Draw = std::function<int(int low, int high)>;
 
-Draw seeded(unsigned seed);
+inline Draw seeded(unsigned seed) {
+    return [engine = std::make_shared<std::mt19937>(seed)](int low, int high) {
+        return low + static_cast<int>((*engine)() % static_cast<unsigned>(high - low + 1));
+    };
+}
 
 // The property returns what went wrong, or nothing. Fails the current test with the smallest case.
 void for_all(const std::function<std::string(const Draw&)>& property);

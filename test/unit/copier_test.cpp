@@ -191,6 +191,39 @@ TEST_F(Copying, AFailedLaunchIsReportedAndTheNextOneWorks) {
     }
 }
 
+TEST_F(Copying, WithoutTheirListManyJobsGoInBatchesThatFailAlone) {
+    NEEDS_SIMULATED_DRIVER("to fail a call");
+    const Layout layout = bytes_at(0, 3 * kBatchJobs + 1);
+    const Placed source(Kind::device, layout, 0, 1);
+    for (const char* call : {"cuMemAlloc", "cuMemcpyHtoDAsync"}) {
+        Placed target(Kind::device, layout, 0, 2);
+        std::vector<TicketPtr> tickets;
+        for (std::int64_t i = 0; i < layout.size(); ++i) {
+            const Source one{source.buffer.layout, kAnywhere, {i, i + 1}, {}};
+            copier.transfer({&one, 1}, target.buffer,
+                            tickets.emplace_back(std::make_shared<Ticket>(Route::local)));
+        }
+        {
+            const kit::Failing list(call);
+            const kit::Failing second("cuLaunchKernel", 1, 1);
+            copier.launch();
+        }
+        int failed = 0;
+        for (std::size_t i = 0; i < tickets.size(); ++i) {
+            while (!tickets[i]->done()) {
+                copier.progress();
+            }
+            if (tickets[i]->status().ok()) {
+                target.mirror[i] = source.mirror[i];
+            } else {
+                ++failed;
+            }
+        }
+        EXPECT_EQ(failed, kBatchJobs) << call;
+        EXPECT_TRUE(kit::same_bytes(target.memory.read(), target.mirror)) << call;
+    }
+}
+
 TEST_F(Copying, AQueryThatFailsOnceDoesNotEndARunningKernel) {
     NEEDS_SIMULATED_DRIVER("to fail a call");
     const Sample sample = sample_of(repeat(4 << 20, 2, bytes_at(0, 1)));
