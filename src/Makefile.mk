@@ -91,11 +91,15 @@ src_libcore_la_SOURCES = \
     src/registration/registrar.hpp \
     src/registration/ucx_options.cpp \
     src/registration/ucx_options.hpp \
+    src/transport/assembly.cpp \
+    src/transport/assembly.hpp \
     src/transport/channel.cpp \
     src/transport/channel.hpp \
     src/transport/credit.hpp \
     src/transport/feed.cpp \
     src/transport/feed.hpp \
+    src/transport/inbox.cpp \
+    src/transport/inbox.hpp \
     src/transport/incoming.cpp \
     src/transport/incoming.hpp \
     src/transport/intake.cpp \

@@ -10,6 +10,7 @@
 namespace ucxvmm {
 namespace {
 
+constexpr std::size_t kReserveBytes = std::size_t{16} << 20;
 // What malloc takes from the system at once when its heap cannot grow in place.
 constexpr std::size_t kStep = std::size_t{1} << 20;
 constexpr std::size_t kSmallBytes = std::size_t{64} << 10;

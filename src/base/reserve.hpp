@@ -6,8 +6,6 @@
 
 namespace ucxvmm {
 
-inline constexpr std::size_t kReserveBytes = std::size_t{16} << 20;
-
 // Sets it aside, or makes it whole again if the system now allows. Cheap while it is whole.
 void stock_reserve() noexcept;
 

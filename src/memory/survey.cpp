@@ -248,7 +248,11 @@ bool touches_gpu(const layout::Layout& layout, Range range) {
     layout::for_each_block(
         layout, {range.begin, std::min(range.begin + 1, range.end)},
         [&](std::int64_t at, std::int64_t, std::int64_t) { first = mapping_at(at).on_gpu(); });
-    return first || survey(layout, range).touches_gpu();
+    try {
+        return first || survey(layout, range).touches_gpu();
+    } catch (const std::bad_alloc&) {  // for a slice of a table, which the whole does not need
+        return survey(layout, {0, layout.size()}).touches_gpu();
+    }
 }
 
 bool is_plain_host(Range addresses) {

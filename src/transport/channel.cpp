@@ -1,11 +1,14 @@
 #include "transport/channel.hpp"
 
+#include <algorithm>
+
 namespace ucxvmm::transport {
 namespace {
 
 // The stock netmod uses 0 and 1.
 constexpr unsigned kMessageId = 2;
 constexpr unsigned kChunkId = 3;
+constexpr unsigned kFragmentId = 4;
 
 // UCX sends this much in one piece.
 constexpr std::size_t kFullParcel = 4096;
@@ -89,10 +92,11 @@ void Chunk::fetch(std::byte* into, ucp_mem_h registration, const FlightPtr& flig
 }
 
 Channel::Channel(const ucxvmm_job& job, int lane, ucp_worker_h worker)
-    : job_(job), lane_(lane), worker_(worker) {
+    : job_(job), lane_(lane), worker_(worker), inbox_(job.size) {
     spare_.reserve(kMostSpareParcels);  // so that a callback need not allocate
     listen(kMessageId, on_message);
     listen(kChunkId, on_chunk);
+    listen(kFragmentId, on_fragment);
 }
 
 void Channel::listen(unsigned id, ucp_am_recv_callback_t handler) {
@@ -120,6 +124,9 @@ std::unique_ptr<Parcel> Channel::take_parcel() {
 }
 
 void Channel::post(PeerId to, const Header& header, const FlightPtr& flight) {
+    if (header.size > kFragmentBytes) {
+        return post_fragments(to, header, flight);
+    }
     Order& order = orders_[to];
     if (!order.unsent) {
         order.unsent = take_parcel();
@@ -135,18 +142,39 @@ void Channel::post(PeerId to, const Header& header, const FlightPtr& flight) {
     if (!corked_ || order.unsent->bytes.size() >= kFullParcel) {
         flush(to);
     }
-    if (draft_.capacity() > kMostKeptBytes) {
-        draft_ = Bytes();
+}
+
+// They share the draft, so that nothing large is allocated once the message has its place.
+void Channel::post_fragments(PeerId to, const Header& header, const FlightPtr& flight) {
+    flush(to);
+    const Envelope envelope{kWireVersion, self(), orders_[to].sent++};
+    const auto body = std::make_shared<const Bytes>(std::exchange(draft_, {}));
+    for (std::size_t offset = 0; offset < body->size(); offset += kFragmentBytes) {
+        auto contents = take_parcel();
+        Writer(contents->bytes).put(FragmentHeader{envelope, header, offset});
+        contents->hold = body;
+        contents->carry(flight);
+        const auto fragment =
+            std::span(*body).subspan(offset, std::min(kFragmentBytes, body->size() - offset));
+        dispatch(std::move(contents), [&](Parcel& parcel, ucp_request_param_t& parameters) {
+            return send_eagerly(to, kFragmentId, parcel.bytes, fragment, parameters);
+        });
     }
+}
+
+ucs_status_ptr_t Channel::send_eagerly(PeerId to, unsigned id, std::span<const std::byte> header,
+                                       std::span<const std::byte> data,
+                                       ucp_request_param_t& parameters) const {
+    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    parameters.flags = UCP_AM_SEND_FLAG_EAGER;
+    return ucp_am_send_nbx(endpoint(to), id, header.data(), header.size(), data.data(), data.size(),
+                           &parameters);
 }
 
 void Channel::flush(PeerId to) {
     if (auto unsent = std::move(orders_[to].unsent)) {
         dispatch(std::move(unsent), [&](Parcel& parcel, ucp_request_param_t& parameters) {
-            parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-            parameters.flags = UCP_AM_SEND_FLAG_EAGER;
-            return ucp_am_send_nbx(endpoint(to), kMessageId, nullptr, 0, parcel.bytes.data(),
-                                   parcel.bytes.size(), &parameters);
+            return send_eagerly(to, kMessageId, {}, parcel.bytes, parameters);
         });
     }
 }
@@ -185,25 +213,17 @@ void Channel::send_chunk(PeerId to, std::uint64_t transfer, std::int64_t positio
     });
 }
 
-void Channel::accept(std::span<const std::byte> bytes) {
-    Reader in(bytes);
-    const auto [version, from, sequence] = in.get<Envelope>();
-    Reader::require(version == kWireVersion && peer_of(from).rank < job_.size);
-    Order& order = orders_[from];
-    if (sequence != order.delivered) {
-        order.early.try_emplace(sequence, in.rest().begin(), in.rest().end());
-        return;
-    }
-    const auto deliver = [&, peer = from](std::span<const std::byte> contents) {
-        Writer out(inbox_);
-        out.put(peer);
-        out.put(std::uint64_t{contents.size()});
-        out.put_raw(contents);
-    };
-    deliver(in.rest());
-    while (const auto next = order.early.extract(++order.delivered)) {
-        deliver(next.mapped());
-    }
+ucs_status_t Channel::on_fragment(void* argument, const void* header, std::size_t header_size,
+                                  void* data, std::size_t size, const ucp_am_recv_param_t* param) {
+    auto& channel = *static_cast<Channel*>(argument);
+    channel.fault_.keep_first(attempt([&] {
+        Reader::require((param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0);
+        channel.inbox_.accept_fragment(
+            read_fragment_header(Reader({static_cast<const std::byte*>(header), header_size}),
+                                 size),
+            {static_cast<const std::byte*>(data), size});
+    }));
+    return UCS_OK;
 }
 
 ucs_status_t Channel::on_message(void* argument, const void* /*header*/,
@@ -212,7 +232,7 @@ ucs_status_t Channel::on_message(void* argument, const void* /*header*/,
     auto& channel = *static_cast<Channel*>(argument);
     channel.fault_.keep_first(attempt([&] {
         Reader::require((param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0);
-        channel.accept({static_cast<const std::byte*>(data), size});
+        channel.inbox_.accept({static_cast<const std::byte*>(data), size});
     }));
     return UCS_OK;
 }

@@ -4,13 +4,13 @@
 
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <memory>
 #include <unordered_map>
 #include <utility>
 
 #include "base/immovable.hpp"
 #include "copy/staging.hpp"
+#include "transport/inbox.hpp"
 #include "transport/protocol.hpp"
 
 namespace ucxvmm::transport {
@@ -22,9 +22,6 @@ struct Flight {
 };
 
 using FlightPtr = std::shared_ptr<Flight>;
-
-// Buffers are used again, unless a large table has made them longer than this.
-inline constexpr std::size_t kMostKeptBytes = std::size_t{64} << 10;
 
 struct Parcel;
 using Parcels = std::vector<std::unique_ptr<Parcel>>;
@@ -44,13 +41,6 @@ struct Parcel {
 };
 
 void check(ucs_status_t status, const char* call);
-
-// Valid only while it is being handled.
-struct Message {
-    PeerId from;
-    Header header;
-    Reader body;
-};
 
 // A chunk that a peer holds ready. The peer's staging stays in use until the chunk is fetched or
 // dropped, and that is all the flow control that the pipeline needs.
@@ -86,7 +76,12 @@ class Channel : Immovable {
     void send(PeerId to, Verb verb, std::uint64_t subject, const FlightPtr& flight, Write write) {
         draft_.clear();
         Writer out(draft_);
-        write(out);
+        try {
+            write(out);
+        } catch (...) {
+            draft_ = Bytes();  // it may have taken the last of the memory
+            throw;
+        }
         fault_.keep_first(attempt([&] { post(to, {verb, subject, draft_.size()}, flight); }));
     }
 
@@ -107,25 +102,7 @@ class Channel : Immovable {
     // Handles every message that has arrived, and returns the first failure.
     template <class Handle>
     Status take_messages(Handle handle) {
-        // A message to this same worker arrives while it is being sent.
-        while (!inbox_.empty()) {
-            inbox_.swap(reading_);
-            for (Reader in(reading_); !in.rest().empty();) {
-                const auto from = in.get<PeerId>();
-                Reader all = in.take(in.get<std::uint64_t>());
-                fault_.keep_first(attempt([&] {
-                    while (!all.rest().empty()) {
-                        const auto header = all.get<Header>();
-                        const Message message{from, header, all.take(header.size)};
-                        fault_.keep_first(attempt([&] { handle(message); }));
-                    }
-                }));
-            }
-            reading_.clear();
-            if (reading_.capacity() > kMostKeptBytes) {
-                reading_ = Bytes();
-            }
-        }
+        inbox_.take(handle, fault_);
         return std::exchange(fault_, {});
     }
 
@@ -134,20 +111,23 @@ class Channel : Immovable {
   private:
     struct Order {
         std::uint64_t sent = 0;
-        std::uint64_t delivered = 0;
-        std::map<std::uint64_t, Bytes> early;
         std::unique_ptr<Parcel> unsent;
     };
 
     void post(PeerId to, const Header& header, const FlightPtr& flight);
+    void post_fragments(PeerId to, const Header& header, const FlightPtr& flight);
     void flush(PeerId to);
+    ucs_status_ptr_t send_eagerly(PeerId to, unsigned id, std::span<const std::byte> header,
+                                  std::span<const std::byte> data,
+                                  ucp_request_param_t& parameters) const;
     std::unique_ptr<Parcel> take_parcel();
     [[nodiscard]] ucp_ep_h endpoint(PeerId peer) const;
     void listen(unsigned id, ucp_am_recv_callback_t handler);
-    void accept(std::span<const std::byte> bytes);
 
     static ucs_status_t on_message(void* argument, const void* header, std::size_t header_size,
                                    void* data, std::size_t size, const ucp_am_recv_param_t* param);
+    static ucs_status_t on_fragment(void* argument, const void* header, std::size_t header_size,
+                                    void* data, std::size_t size, const ucp_am_recv_param_t* param);
     static ucs_status_t on_chunk(void* argument, const void* header, std::size_t header_size,
                                  void* data, std::size_t size, const ucp_am_recv_param_t* param);
 
@@ -159,8 +139,7 @@ class Channel : Immovable {
     bool corked_ = false;
     std::vector<PeerId> unflushed_;
     Parcels spare_;
-    Bytes inbox_;  // for each envelope its sender, its size and its contents
-    Bytes reading_;
+    Inbox inbox_;
     std::deque<std::unique_ptr<Chunk>> chunks_;
     Status fault_;  // a message has been lost
 };

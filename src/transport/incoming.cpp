@@ -23,6 +23,7 @@ void Incoming::match(ucxvmm_operation* operation, Target target) {
     bytes_ = std::min(offer_.bytes, target.buffer.layout.size());
     buffer_ = std::move(target.buffer);
     surveyed_ = target.surveyed;
+    status_.keep_first(target.failure);
 }
 
 void Incoming::on_data(Reader in) {
@@ -40,7 +41,10 @@ void Incoming::on_failed(Reader in) {
     Status status = in.get_status();
     Reader::require(!sender_failed_ && !status.ok());
     sender_failed_ = true;
-    status.cause.insert(0, "at the sender: ");
+    // A collective passes the same failure on from rank to rank.
+    if (constexpr const char* kWhere = "at the sender: "; !status.cause.starts_with(kWhere)) {
+        status.cause.insert(0, kWhere);
+    }
     intake_.on_failed(sent, status);
     status_.keep_first(status);
 }
@@ -102,6 +106,9 @@ void Incoming::start_direct() {
     status_.throw_if_failed();
     if (remote()) {
         throw Error(Code::transport, kRemoteReason);
+    }
+    if (!offer_.layout.node) {
+        throw Error(Code::memory, "out of memory for the sender's datatype");
     }
     const cuda::ContextPtr context = services_.copier.sole_context(buffer_);
     if (!context) {

@@ -16,9 +16,6 @@ class Incoming : public Transfer {
 
     void match(ucxvmm_operation* operation, Target target);
 
-    // Before it is matched: the sender gets this answer, unless it is success.
-    void fail(const Status& status) { status_.keep_first(status); }
-
     void on_data(Reader in);
     void on_confirmed();
     void on_failed(Reader in);

@@ -13,7 +13,9 @@ constexpr std::size_t kGatherBytes = std::size_t{256} << 10;
 }  // namespace
 
 Landing::Landing(Services& services, Target destination, ucxvmm_operation* operation)
-    : services_(services), target_(std::move(destination)), operation_(operation) {}
+    : services_(services), target_(std::move(destination)), operation_(operation) {
+    status_.keep_first(target_.failure);
+}
 
 ucp_datatype_t Landing::datatype() {
     static const ucp_datatype_t type = [] {

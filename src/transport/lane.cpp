@@ -64,9 +64,8 @@ Outgoing& Lane::wake_outgoing(std::uint64_t number) {
     return found->second;
 }
 
-Incoming& Lane::admit(Key key, Reader& in) {
+Incoming& Lane::admit(Key key, Offer&& offer) {
     PeerState& peer = services_.peers[key.first];
-    Offer offer = read_offer(in, peer.decoder);
     Reader::require(!offer.layout.node || !offer.segments.empty() || services_.is_self(key.first));
     peer.remote = peer.remote || offer.node != peer::node_identity();
     const auto [entry, added] =
@@ -75,8 +74,13 @@ Incoming& Lane::admit(Key key, Reader& in) {
     return entry->second;
 }
 
-void Lane::on_offer(Key key, Reader in) {
-    if (auto receive = pairing_.add_offer(admit(key, in).offer().tag, key)) {
+void Lane::on_offer(const Message& message) {
+    const Key key{message.from, message.header.subject};
+    Reader in = message.body;
+    Offer offer = read_offer(in);
+    services_.read_layouts(message,
+                           [&](layout::Decoder& layouts) { read_source(in, layouts, offer); });
+    if (auto receive = pairing_.add_offer(admit(key, std::move(offer)).offer().tag, key)) {
         pair(key, *std::move(receive));
     }
 }
@@ -115,7 +119,7 @@ void Lane::handle(const Message& message) {
     const Key key{message.from, message.header.subject};
     switch (message.header.verb) {
         case Verb::offer:
-            return on_offer(key, message.body);
+            return on_offer(message);
         case Verb::data:
             return wake_incoming(key).on_data(message.body);
         case Verb::failed:
@@ -137,11 +141,14 @@ void Lane::handle(const Message& message) {
         case Verb::confirmed:
             return wake_incoming(key).on_confirmed();
         case Verb::put:
-            return on_put(key, message.body);
+            return on_put(message);
         case Verb::get:
-            return on_get(key.first, key.second, message.body);
+            return on_get(message);
         case Verb::refused:
             return on_refused(key.second, message.body);
+        case Verb::forgotten:
+            services_.peers[key.first].encoder = {};
+            return;
         default:
             Reader::require(message.header.verb == Verb::revoke);
             services_.imports.forget(key.first, key.second);

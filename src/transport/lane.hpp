@@ -81,15 +81,15 @@ class Lane : Immovable {
     void pair(Key key, Receive receive);
 
     [[nodiscard]] layout::Layout locate(const Access& access) const;
-    void on_put(Key key, Reader in);
-    void on_get(PeerId peer, std::uint64_t tag, Reader in);
+    void on_put(const Message& message);
+    void on_get(const Message& message);
     void on_refused(std::uint64_t tag, Reader in);
 
     Outgoing& start(PeerId peer, const Heading& heading, memory::Buffer&& buffer,
                     ucxvmm_operation* operation);
     void handle(const Message& message);
-    Incoming& admit(Key key, Reader& in);
-    void on_offer(Key key, Reader in);
+    Incoming& admit(Key key, Offer&& offer);
+    void on_offer(const Message& message);
     void on_borrowed(Key key, Reader in);
     void on_wish(PeerId peer, Reader in);
     void on_granted(PeerId peer, Reader in);

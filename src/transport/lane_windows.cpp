@@ -43,18 +43,31 @@ layout::Layout Lane::locate(const Access& access) const {
     return within.shifted(window.base);
 }
 
-void Lane::on_put(Key key, Reader in) {
-    const Access access = read_access(in, services_.peers[key.first].decoder);
-    Incoming& transfer = admit(key, in);
+void Lane::on_put(const Message& message) {
+    const Key key{message.from, message.header.subject};
+    Reader in = message.body;
+    Offer offer = read_offer(in);
+    std::optional<Access> access;
+    const Status read = services_.read_layouts(message, [&](layout::Decoder& layouts) {
+        access = read_access(in, layouts);
+        read_source(in, layouts, offer);
+    });
+    admit(key, std::move(offer));
     layout::Layout layout;
-    transfer.fail(attempt([&] { layout = locate(access); }));
-    pair(key, {nullptr, Target(layout)});
+    const Status found = access ? attempt([&] { layout = locate(*access); }) : read;
+    pair(key, {nullptr, found.ok() ? Target(layout) : Target(0, found)});
 }
 
-void Lane::on_get(PeerId peer, std::uint64_t tag, Reader in) {
-    const Access access = read_access(in, services_.peers[peer].decoder);
+void Lane::on_get(const Message& message) {
+    const PeerId peer = message.from;
+    const std::uint64_t tag = message.header.subject;
     Reader::require((tag & services_.job.marker) != 0);
+    Reader in = message.body;
+    Access access;
+    const Status read = services_.read_layouts(
+        message, [&](layout::Decoder& layouts) { access = read_access(in, layouts); });
     const Status status = attempt([&] {
+        read.throw_if_failed();
         const layout::Layout layout = locate(access);
         start(peer, {tag}, memory::survey(layout, {0, layout.size()}), nullptr);
     });

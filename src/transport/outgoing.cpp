@@ -26,7 +26,10 @@ Distance Outgoing::distance() const {
 }
 
 void Outgoing::share(Offer& offer) {
-    exports_ = services_.exports.share(buffer_.mappings(), peer_id_);
+    const Status status =
+        attempt([&] { exports_ = services_.exports.share(buffer_.mappings(), peer_id_); });
+    services_.send_revocations();
+    status.throw_if_failed();
     offer.segments.reserve(exports_.size());
     for (std::size_t i = 0; i < exports_.size(); ++i) {
         offer.segments.push_back({*exports_[i], buffer_.segments[i].stream});
@@ -46,7 +49,6 @@ bool Outgoing::lend(Offer& offer) {
         return false;
     }
     const bool shared = attempt([&] { share(offer); }).ok();
-    services_.send_revocations();
     if (!shared) {
         peer_.credit.failed();
     }
@@ -66,38 +68,51 @@ void Outgoing::on_borrowed(bool copied) {
     }
 }
 
+void Outgoing::send_offer(const Offer& offer, const Access* put) {
+    services_.send_layouts(peer_id_, put != nullptr ? Verb::put : Verb::offer, number_, flight_,
+                           [&](layout::Encoder& layouts, Writer& out) {
+                               write_offer(offer, out);
+                               if (put != nullptr) {
+                                   write_access(*put, layouts, out);
+                               }
+                               write_source(offer, layouts, out);
+                           });
+}
+
 void Outgoing::announce(const Heading& heading) {
     RouteChoice choice = choose_route(buffer_, distance());
     const Trace trace(name_of(choice.route), "offer");
     Offer offer{heading.tag,           buffer_.layout.size(),
-                peer::node_identity(), {},
+                peer::node_identity(), choice.route,
                 heading.synchronous,   false,
                 buffer_.layout,        {}};
-    if (choice.route == Route::direct && distance() != Distance::same_process) {
-        if (const Status status = attempt([&] { share(offer); }); !status.ok()) {
-            choice = {Route::pipeline, status.cause};
+    if (offer.route == Route::direct) {
+        const Status status = attempt([&] {
+            if (distance() != Distance::same_process) {
+                share(offer);
+            }
+            send_offer(offer, heading.put);
+        });
+        if (!status.ok()) {
+            offer.route = Route::pipeline;
+            choice.reason = status.cause;
         }
-        services_.send_revocations();
-    }
-    if (choice.route == Route::pipeline) {
-        explain_once("not sending directly: " + choice.reason);
-    }
-    offer.route = offered_ = choice.route;
-    if (offered_ == Route::eager) {
-        offer.on_loan = on_loan_ = lend(offer);
-        if (!on_loan_) {
+    } else if (offer.route == Route::eager) {
+        offer.on_loan = lend(offer);
+        offer.on_loan = offer.on_loan && attempt([&] { send_offer(offer, heading.put); }).ok();
+        if (!offer.on_loan) {
             feed_.start(Feed::Way::eager, offer.bytes);
         }
         awaits_done_ = heading.synchronous;
     }
-    const Verb verb = heading.put != nullptr ? Verb::put : Verb::offer;
-    services_.send_layouts(peer_id_, verb, number_, flight_,
-                           [&](layout::Encoder& layouts, Writer& out) {
-                               if (heading.put != nullptr) {
-                                   write_access(*heading.put, layouts, out);
-                               }
-                               write_offer(offer, layouts, out);
-                           });
+    if (offer.route == Route::pipeline) {
+        explain_once("not sending directly: " + choice.reason);
+    }
+    if (!offer.has_source()) {
+        send_offer(offer, heading.put);
+    }
+    offered_ = offer.route;
+    on_loan_ = offer.on_loan;
     if ((heading.tag & services_.job.marker) == 0) {
         services_.channel.send_marker(peer_id_, heading.tag, flight_);
     }

@@ -38,6 +38,7 @@ class Outgoing : public Transfer {
     [[nodiscard]] Distance distance() const;
     void share(Offer& offer);
     bool lend(Offer& offer);
+    void send_offer(const Offer& offer, const Access* put);
     bool in_one_context();
     Feed::Way way_for(bool remote);
 

@@ -1,5 +1,8 @@
 #include "transport/protocol.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "transport/route.hpp"
 
 namespace ucxvmm::transport {
@@ -21,17 +24,17 @@ void check_shared(const peer::Shared& shared) {
 }
 
 // Bytes in no segment would be skipped without a word.
-void check_segments(const Offer& offer) {
+void check_segments(const std::vector<SharedSegment>& segments, const layout::Layout& layout) {
     Range addresses;
     Range whole;
-    for (const auto& [shared, stream] : offer.segments) {
+    for (const auto& [shared, stream] : segments) {
         check_shared(shared);
-        require_within({0, offer.bytes}, stream);
+        require_within({0, layout.size()}, stream);
         Reader::require(shared.addresses.begin >= addresses.end);
         addresses = layout::hull(addresses, shared.addresses);
         whole = layout::hull(whole, stream);
     }
-    Reader::require(addresses.covers(offer.layout.span()) && whole.size() == offer.bytes);
+    Reader::require(addresses.covers(layout.span()) && whole.size() == layout.size());
 }
 
 }  // namespace
@@ -46,20 +49,16 @@ Access read_access(Reader& in, layout::Decoder& layouts) {
     return {in.get<std::uint64_t>(), in.get<std::int64_t>(), layouts.decode(in)};
 }
 
-void write_offer(const Offer& offer, layout::Encoder& layouts, Writer& out) {
+void write_offer(const Offer& offer, Writer& out) {
     out.put(offer.tag);
     out.put(offer.bytes);
     out.put(offer.node);
     out.put(offer.route);
     out.put(static_cast<std::uint8_t>(offer.synchronous));
     out.put(static_cast<std::uint8_t>(offer.on_loan));
-    if (offer.route == Route::direct || offer.on_loan) {
-        out.put_all(offer.segments);
-        layouts.encode(offer.layout, out);
-    }
 }
 
-Offer read_offer(Reader& in, layout::Decoder& layouts) {
+Offer read_offer(Reader& in) {
     Offer offer;
     offer.tag = in.get<std::uint64_t>();
     offer.bytes = in.get<std::int64_t>();
@@ -71,15 +70,28 @@ Offer read_offer(Reader& in, layout::Decoder& layouts) {
                                             ? offer.bytes <= kEagerBytes
                                             : !offer.on_loan && (offer.route == Route::direct ||
                                                                  offer.route == Route::pipeline)));
-    if (offer.route == Route::direct || offer.on_loan) {
-        offer.segments = in.get_all<SharedSegment>();
-        offer.layout = layouts.decode(in);
-        Reader::require(offer.layout.size() == offer.bytes);
-    }
-    if (!offer.segments.empty()) {
-        check_segments(offer);
-    }
     return offer;
+}
+
+void write_source(const Offer& offer, layout::Encoder& layouts, Writer& out) {
+    if (offer.has_source()) {
+        out.put_all(offer.segments);
+        layouts.encode(offer.layout, out);
+    }
+}
+
+void read_source(Reader& in, layout::Decoder& layouts, Offer& offer) {
+    if (!offer.has_source()) {
+        return;
+    }
+    auto segments = in.get_all<SharedSegment>();
+    layout::Layout layout = layouts.decode(in);
+    Reader::require(layout.size() == offer.bytes);
+    if (!segments.empty()) {
+        check_segments(segments, layout);
+    }
+    offer.layout = std::move(layout);
+    offer.segments = std::move(segments);
 }
 
 RelayedPiece read_relayed_piece(Reader& in) {
@@ -95,6 +107,15 @@ ChunkHeader read_chunk_header(Reader in) {
     const auto header = in.get<ChunkHeader>();
     Reader::require(Range{0, layout::kLimit}.contains(header.position));
     return header;
+}
+
+FragmentHeader read_fragment_header(Reader in, std::size_t fragment_size) {
+    const auto fragment = in.get<FragmentHeader>();
+    const std::uint64_t whole = fragment.header.size;
+    Reader::require(whole < layout::kLimit && fragment.offset < whole &&
+                    fragment.offset % kFragmentBytes == 0 &&
+                    fragment_size == std::min(kFragmentBytes, whole - fragment.offset));
+    return fragment;
 }
 
 }  // namespace ucxvmm::transport

@@ -25,7 +25,10 @@
 
 namespace ucxvmm::transport {
 
-inline constexpr std::uint32_t kWireVersion = 2;
+inline constexpr std::uint32_t kWireVersion = 3;
+
+// UCX drops a message that it has no memory to put together, so ours are cut to this size.
+inline constexpr std::size_t kFragmentBytes = std::size_t{32} << 10;
 
 // A lane of a rank.
 using PeerId = std::uint32_t;
@@ -39,7 +42,7 @@ inline ucxvmm_peer peer_of(PeerId id) {
 }
 
 enum class Verb : std::uint64_t {
-    offer,      // an Offer
+    offer,      // an Offer and its source
     data,       // the packed bytes of an eager message
     failed,     // the bytes sent so far and a status: no more will come
     pull,       // a Pull
@@ -51,9 +54,11 @@ enum class Verb : std::uint64_t {
     revoke,     // the subject is a buffer id to unmap
     borrowed,   // a Borrowing
     confirmed,  // nothing: the loan lasted until it was borrowed
-    put,        // an Access and an Offer
+    put,        // an Offer, an Access and the offer's source
     get,        // an Access; the subject is the tag for the offer that answers it
     refused,    // a status, for the get with this subject
+    forgotten,  // nothing: a layout was lost, so tables must be sent again
+    assembled,  // never sent: it keeps the place of a message that came in fragments
 };
 
 // An active message is an envelope, and then one or more headers, each followed by its body.
@@ -67,6 +72,13 @@ struct Header {
     Verb verb;
     std::uint64_t subject;  // the sender's number for the transfer, unless the verb says otherwise
     std::uint64_t size;
+};
+
+// Part of the body of a long message, at a multiple of kFragmentBytes.
+struct FragmentHeader {
+    Envelope envelope;
+    Header header;
+    std::uint64_t offset;
 };
 
 struct ChunkHeader {
@@ -103,9 +115,12 @@ struct Offer {
     bool synchronous = false;
     bool on_loan = false;  // eager, but the receiver may try the direct route first
 
-    // For the direct route. A process that sends to itself has no need of segments.
+    // The source, for the direct route. A process that sends to itself has no need of segments.
+    // Both stay empty at a receiver that has no memory for them.
     layout::Layout layout;
     std::vector<SharedSegment> segments;
+
+    [[nodiscard]] bool has_source() const { return route == Route::direct || on_loan; }
 };
 
 // Data in a window. The layout's origin counts from the displacement.
@@ -118,10 +133,15 @@ struct Access {
 void write_access(const Access& access, layout::Encoder& layouts, Writer& out);
 Access read_access(Reader& in, layout::Decoder& layouts);
 
-void write_offer(const Offer& offer, layout::Encoder& layouts, Writer& out);
-Offer read_offer(Reader& in, layout::Decoder& layouts);
+void write_offer(const Offer& offer, Writer& out);
+Offer read_offer(Reader& in);
+
+// These do nothing for an offer without one.
+void write_source(const Offer& offer, layout::Encoder& layouts, Writer& out);
+void read_source(Reader& in, layout::Decoder& layouts, Offer& offer);
 
 RelayedPiece read_relayed_piece(Reader& in);
 ChunkHeader read_chunk_header(Reader in);
+FragmentHeader read_fragment_header(Reader in, std::size_t fragment_size);
 
 }  // namespace ucxvmm::transport

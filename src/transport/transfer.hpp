@@ -6,6 +6,7 @@
 
 #include "base/immovable.hpp"
 #include "copy/copier.hpp"
+#include "layout/canonical.hpp"
 #include "layout/wire.hpp"
 #include "peer/exports.hpp"
 #include "peer/imports.hpp"
@@ -64,6 +65,20 @@ struct Services {
         }
     }
 
+    // Nor may there be memory to take one in. That failure is returned, and any other is thrown.
+    template <class Read>
+    Status read_layouts(const Message& message, Read read) {
+        layout::Decoder& layouts = peers[message.from].decoder;
+        const Status status = attempt([&] { read(layouts); });
+        if (status.code != Code::memory && !message.cut_short) {
+            status.throw_if_failed();
+            return {};
+        }
+        layouts.note_loss();
+        channel.send(message.from, Verb::forgotten, 0, chores, [](Writer&) {});
+        return {Code::memory, "out of memory for the peer's datatype"};
+    }
+
     // Tells peers of the exports that have been dropped.
     void send_revocations() {
         for (const peer::Revocation& revocation : exports.take_revocations()) {
@@ -95,6 +110,11 @@ struct Services {
     FlightPtr chores = std::make_shared<Flight>();  // messages that belong to no transfer
 };
 
+// In place of the buffer of a transfer that has already failed.
+inline memory::Buffer nowhere(std::int64_t bytes) {
+    return {layout::bytes_at(0, bytes), {}, true};
+}
+
 // A receive buffer. It is surveyed when the receive is posted, which is usually before anyone
 // waits for it. That fails if the allocation is shorter than the type, yet it may hold the message.
 struct Target {
@@ -102,9 +122,13 @@ struct Target {
     explicit Target(const layout::Layout& layout) : buffer{layout, {}} {
         surveyed = attempt([&] { buffer = memory::survey(layout, {0, layout.size()}); }).ok();
     }
+    // Takes a message, stores none of it, and fails at both ends.
+    Target(std::int64_t bytes, Status why)
+        : buffer(nowhere(bytes)), surveyed(true), failure(std::move(why)) {}
 
     memory::Buffer buffer;
     bool surveyed;
+    Status failure;
 };
 
 enum class State {

@@ -3,7 +3,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <random>
 
 #include "copy/kernel_body.hpp"
 #include "copy/plan.hpp"
@@ -76,12 +75,20 @@ void examine(const layout::Layout& layout) {
         });
 }
 
-enum class Record : std::uint8_t { offer, access, relayed_piece, chunk_header, status };
+enum class Record : std::uint8_t {
+    offer,
+    access,
+    relayed_piece,
+    chunk_header,
+    fragment_header,
+    status
+};
 
 void read_record(Reader& in, layout::Decoder& decoder) {
     switch (in.get<Record>()) {
         case Record::offer: {
-            const Offer offer = read_offer(in, decoder);
+            Offer offer = read_offer(in);
+            read_source(in, decoder, offer);
             examine(offer.layout);
             for (const auto& [shared, stream] : offer.segments) {
                 run_kernel(offer.layout, shared.addresses, stream);
@@ -98,6 +105,12 @@ void read_record(Reader& in, layout::Decoder& decoder) {
         case Record::chunk_header:
             read_chunk_header(in.take(sizeof(ChunkHeader)));
             return;
+        case Record::fragment_header: {
+            const std::size_t size = in.get<std::uint16_t>();
+            const FragmentHeader where =
+                read_fragment_header(in.take(sizeof(FragmentHeader)), size);
+            return insist(where.offset + size <= where.header.size, "a fragment is in its message");
+        }
         default:
             in.get_status();
     }
@@ -105,10 +118,7 @@ void read_record(Reader& in, layout::Decoder& decoder) {
 
 // Random bytes would seldom get past the first checks.
 Bytes valid_records(unsigned seed) {
-    std::mt19937 engine(seed);
-    const layout::Layout layout = layout::random_layout([&](int low, int high) {
-                                      return std::uniform_int_distribution(low, high)(engine);
-                                  }).layout.shifted(1 << 30);
+    const layout::Layout layout = layout::random_layout(kit::seeded(seed)).layout.shifted(1 << 30);
     const peer::Shared shared{1, layout.span(), {}, {}, {}};
     const Range all{0, layout.size()};
     Bytes bytes;
@@ -121,11 +131,15 @@ Bytes valid_records(unsigned seed) {
         offer.segments[0].shared.addresses.end = span.begin + span.size() / 2;
         offer.segments[1].shared.addresses.begin = span.begin + span.size() / 2;
     }
-    write_offer(offer, encoder, out);
+    write_offer(offer, out);
+    write_source(offer, encoder, out);
     out.put(Record::access);
     write_access({0, 0, layout}, encoder, out);
     out.put(Record::relayed_piece);
     out.put(RelayedPiece{shared, layout.origin, {0, 1}});
+    out.put(Record::fragment_header);
+    out.put(std::uint16_t{1});
+    out.put(FragmentHeader{{}, {Verb::offer, 1, kFragmentBytes + 1}, kFragmentBytes});
     return bytes;
 }
 

@@ -3,10 +3,12 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <functional>
 #include <limits>
 
 #include "layout/canonical.hpp"
+#include "transport/inbox.hpp"
 
 namespace ucxvmm::transport {
 namespace {
@@ -17,10 +19,11 @@ Code code_of(const Offer& offer) {
     Bytes bytes;
     Writer out(bytes);
     layout::Encoder encoder;
-    write_offer(offer, encoder, out);
+    write_source(offer, encoder, out);
     Reader in(bytes);
     layout::Decoder decoder;
-    return attempt([&] { read_offer(in, decoder); }).code;
+    Offer copy = offer;
+    return attempt([&] { read_source(in, decoder, copy); }).code;
 }
 
 template <class Value, class Read>
@@ -66,6 +69,46 @@ TEST(Protocol, AChunkWhoseEndWouldOverflowIsRefused) {
     EXPECT_EQ(code_of(ChunkHeader{0, 1, 0}, read_chunk_header), Code::ok);
     EXPECT_EQ(code_of(ChunkHeader{0, 1, kMost}, read_chunk_header), Code::transport);
     EXPECT_EQ(code_of(ChunkHeader{0, 1, -1}, read_chunk_header), Code::transport);
+}
+
+TEST(Protocol, AFragmentOutsideItsMessageIsRefused) {
+    const auto code_at = [](std::uint64_t offset, std::size_t size) {
+        return code_of(FragmentHeader{{}, {Verb::offer, 1, kFragmentBytes + 5}, offset},
+                       [&](Reader in) { read_fragment_header(in, size); });
+    };
+    EXPECT_EQ(code_at(0, kFragmentBytes), Code::ok);
+    EXPECT_EQ(code_at(kFragmentBytes, 5), Code::ok);
+    EXPECT_EQ(code_at(kFragmentBytes, 6), Code::transport);
+    EXPECT_EQ(code_at(5, kFragmentBytes), Code::transport);
+    EXPECT_EQ(code_at(2 * kFragmentBytes, kFragmentBytes), Code::transport);
+}
+
+TEST(Protocol, MessagesComeOutInOrderWhateverThatOfTheirFragments) {
+    Bytes body(2 * kFragmentBytes + 5);
+    std::generate(body.begin(), body.end(), [n = 0]() mutable { return std::byte(++n % 251); });
+    Inbox inbox(1);
+    const auto add = [&](std::size_t offset, std::size_t size) {
+        inbox.accept_fragment({{kWireVersion, 0, 0}, {Verb::offer, 1, body.size()}, offset},
+                              std::span(body).subspan(offset, size));
+    };
+    Bytes later;
+    Writer(later).put(Envelope{kWireVersion, 0, 1});
+    Writer(later).put(Header{Verb::confirmed, 1, 0});
+    add(2 * kFragmentBytes, 5);
+    inbox.accept(later);
+    add(0, kFragmentBytes);
+    EXPECT_TRUE(inbox.empty());
+    add(kFragmentBytes, kFragmentBytes);
+    std::vector<std::pair<Verb, Bytes>> messages;
+    Status fault;
+    inbox.take(
+        [&](const Message& one) {
+            messages.emplace_back(one.header.verb,
+                                  Bytes(one.body.rest().begin(), one.body.rest().end()));
+        },
+        fault);
+    EXPECT_TRUE(fault.ok());
+    EXPECT_TRUE((messages == decltype(messages){{Verb::offer, body}, {Verb::confirmed, {}}}));
 }
 
 }  // namespace
