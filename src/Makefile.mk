@@ -157,12 +157,16 @@ netmodapidir = $(netmoddir)/ucxvmm
 dist_netmod_DATA = \
     src/netmod/Makefile.mk \
     src/netmod/subconfigure.m4 \
+    src/netmod/ucxvmm_accumulate.c \
     src/netmod/ucxvmm_arithmetic.c \
     src/netmod/ucxvmm_coll.h \
     src/netmod/ucxvmm_coll_moves.c \
     src/netmod/ucxvmm_coll_order.c \
+    src/netmod/ucxvmm_coll_others.c \
     src/netmod/ucxvmm_coll_reductions.c \
+    src/netmod/ucxvmm_coll_restarts.c \
     src/netmod/ucxvmm_coll_steps.c \
+    src/netmod/ucxvmm_coll_stock.c \
     src/netmod/ucxvmm_coll_tasks.c \
     src/netmod/ucxvmm_copy_hooks.c \
     src/netmod/ucxvmm_errors.c \
@@ -176,12 +180,14 @@ dist_netmod_DATA = \
     src/netmod/ucxvmm_reduce_hooks.c \
     src/netmod/ucxvmm_refusals.c \
     src/netmod/ucxvmm_repairs.c \
-    src/netmod/ucxvmm_replace.c \
     src/netmod/ucxvmm_rma.c \
     src/netmod/ucxvmm_send.c \
+    src/netmod/ucxvmm_sendrecv.c \
     src/netmod/ucxvmm_twins.c \
     src/netmod/ucxvmm_types.c \
-    src/netmod/ucxvmm_versions.h
+    src/netmod/ucxvmm_versions.h \
+    src/netmod/ucxvmm_watch.c \
+    src/netmod/ucxvmm_watch.h
 dist_netmodinclude_DATA = src/netmod/include/netmod_impl.h
 dist_netmodapi_DATA = include/ucxvmm/netmod.h include/ucxvmm/ucxvmm.h
 

@@ -40,7 +40,7 @@ test_profiler_la_LDFLAGS = $(PRELOAD_LINKING)
 test/unit/%.o test/mpi/%.o: CXXFLAGS += -O0 -g1
 
 EXTRA_PROGRAMS += test/find_gpu test/unit/tests test/mpi/tests test/host_only test/jobs \
-    test/static_runtime
+    test/failing_jobs test/static_runtime test/without_reserve
 test_find_gpu_SOURCES = test/find_gpu.cpp
 test_find_gpu_LDADD = $(CUDA_LIBS)
 test_find_gpu_LDFLAGS = -no-install
@@ -74,6 +74,10 @@ test_mpi_tests_SOURCES = \
     test/mpi/arithmetic_test.cpp \
     test/mpi/collectives_test.cpp \
     test/mpi/datatypes_test.cpp \
+    test/mpi/every_collective.cpp \
+    test/mpi/every_collective.hpp \
+    test/mpi/failed_collectives_test.cpp \
+    test/mpi/failed_modes_test.cpp \
     test/mpi/faults_test.cpp \
     test/mpi/fixture.cpp \
     test/mpi/fixture.hpp \
@@ -104,10 +108,20 @@ test_host_only_CPPFLAGS = $(MPI_CPPFLAGS)
 test_host_only_LDADD = -L$(mpidir)/lib -lmpi -ldl
 test_host_only_LDFLAGS = $(MPI_LINKING)
 
+test_failing_jobs_SOURCES = test/failing_jobs.cpp
+test_failing_jobs_CPPFLAGS = $(MPI_CPPFLAGS)
+test_failing_jobs_LDADD = $(test_jobs_LDADD)
+test_failing_jobs_LDFLAGS = $(MPI_LINKING)
+
 test_jobs_SOURCES = test/jobs.cpp
 test_jobs_CPPFLAGS = $(MPI_CPPFLAGS)
 test_jobs_LDADD = test/libsupport.la $(MPI_LIBS) $(GTEST_LIBS) -ldl
 test_jobs_LDFLAGS = $(MPI_LINKING)
+
+test_without_reserve_SOURCES = test/without_reserve.cpp test/mpi/allocations.cpp
+test_without_reserve_CPPFLAGS = $(MPI_CPPFLAGS)
+test_without_reserve_LDADD = $(test_mpi_tests_LDADD)
+test_without_reserve_LDFLAGS = $(MPI_LINKING)
 
 test_static_runtime_SOURCES = test/static_runtime.cpp
 test_static_runtime_CPPFLAGS = $(MPI_CPPFLAGS)

@@ -1,7 +1,6 @@
 // Jobs that the MPI tests cannot be, since those share one MPI_Init. For the shell suites.
 #include <dlfcn.h>
 #include <mpi.h>
-#include <sys/resource.h>
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
@@ -10,8 +9,6 @@
 #include <cstdlib>
 #include <map>
 #include <string_view>
-#include <thread>
-#include <utility>
 
 #include "test/support/gpu.hpp"
 
@@ -95,6 +92,30 @@ void lopsided(char** /*arguments*/) {
     MPI_Finalize();
 }
 
+// Prints which devices have a primary context, after host traffic and after traffic on the last.
+void contexts(char** /*arguments*/) {
+    const auto print_active = [] {
+        std::printf("active:");
+        for (int device = 0, active = 0; device < kit::gpu_count(); ++device) {
+            unsigned flags = 0;
+            kit::check(cuDevicePrimaryCtxGetState(device, &flags, &active));
+            std::printf("%s", active == 0                      ? ""
+                              : device + 1 == kit::gpu_count() ? " last"
+                                                               : " other");
+        }
+        std::printf("\n");
+    };
+    kit::check(cuInit(0));
+    MPI_Init(nullptr, nullptr);
+    report_trades(MPI_COMM_WORLD, Kind::host);
+    print_active();
+    kit::use_gpu(kit::gpu_count() - 1);
+    const bool right = trade(MPI_COMM_WORLD, Kind::device, kSizes.back());
+    print_active();
+    std::printf("%s\n", right ? "right" : "wrong");
+    MPI_Finalize();
+}
+
 void session(char** /*arguments*/) {
     MPI_Session own = MPI_SESSION_NULL;
     MPI_Group group = MPI_GROUP_NULL;
@@ -123,20 +144,6 @@ void spawn(char** arguments) {
     report_trades(merged, Kind::device);
     MPI_Comm_free(&merged);
     MPI_Comm_disconnect(&between);
-    MPI_Finalize();
-}
-
-// Rank 1 has no memory behind its input. Rank 0 says so if it gets a result nonetheless.
-void unmapped(char** /*arguments*/) {
-    MPI_Init(nullptr, nullptr);
-    kit::use_gpu(0);
-    const kit::Reservation hole(kit::kGranule);
-    int sum = 1;
-    const int one = 1;
-    const bool first = rank_in(MPI_COMM_WORLD) == 0;
-    MPI_Allreduce(first ? static_cast<const void*>(&one) : hole.data(), &sum, 1, MPI_INT, MPI_SUM,
-                  MPI_COMM_WORLD);
-    std::printf("got a result\n");
     MPI_Finalize();
 }
 
@@ -173,58 +180,6 @@ void garbled(char** /*arguments*/) {
     MPI_Finalize();
 }
 
-// Takes all that malloc will give under a limit which is already reached, while it lives.
-class Famine {
-  public:
-    Famine() {
-        getrlimit(RLIMIT_DATA, &before_);
-        const rlimit limit{static_cast<rlim_t>(kit::status_bytes("VmData:")), before_.rlim_max};
-        setrlimit(RLIMIT_DATA, &limit);
-        for (std::size_t size = 2048; size > 0; size -= 8) {
-            while (void* block = std::malloc(size)) {
-                *static_cast<void**>(block) = std::exchange(taken_, block);
-            }
-        }
-    }
-    Famine(const Famine&) = delete;
-    Famine& operator=(const Famine&) = delete;
-
-    ~Famine() {
-        setrlimit(RLIMIT_DATA, &before_);
-        while (taken_ != nullptr) {
-            std::free(std::exchange(taken_, *static_cast<void**>(taken_)));
-        }
-    }
-
-  private:
-    rlimit before_{};
-    void* taken_ = nullptr;
-};
-
-// Each message goes once with memory to spare, so that UCX and the driver have what they need.
-void starved(char** /*arguments*/) {
-    int provided = 0;
-    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
-    kit::use_gpu(0);
-    const int rank = rank_in(MPI_COMM_WORLD);
-    for (const int size : kSizes) {
-        Memory mine(Kind::device, static_cast<std::size_t>(size));
-        Memory theirs(Kind::device, mine.size());
-        for (const int round : {0, 2, 4}) {
-            mine.write(bytes_of(round + rank, size));
-            // A new thread has no spare blocks to draw on.
-            std::thread([&] {
-                kit::use_gpu(0);
-                const auto famine = round == 4 ? std::make_unique<Famine>() : nullptr;
-                MPI_Sendrecv(mine.data(), size, MPI_BYTE, 1 - rank, 0, theirs.data(), size,
-                             MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-            }).join();
-        }
-        (void)std::fputs(theirs.read() == bytes_of(5 - rank, size) ? "right\n" : "wrong\n", stdout);
-    }
-    MPI_Finalize();
-}
-
 // Prints its process id once everything is set up, and trades until it is killed.
 void endless(char** /*arguments*/) {
     MPI_Init(nullptr, nullptr);
@@ -258,9 +213,9 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header, s
 
 int main(int argc, char** argv) {
     const std::map<std::string_view, void (*)(char**)> jobs = {
-        {"lopsided", lopsided}, {"session", session},     {"spawn", spawn},
-        {"unmapped", unmapped}, {"forgetful", forgetful}, {"reset", reset},
-        {"starved", starved},   {"garbled", garbled},     {"endless", endless}};
+        {"lopsided", lopsided}, {"contexts", contexts},   {"session", session},
+        {"spawn", spawn},       {"forgetful", forgetful}, {"reset", reset},
+        {"garbled", garbled},   {"endless", endless}};
     if (argc != 2 || !jobs.contains(argv[1])) {
         (void)std::fprintf(stderr, "Usage: jobs NAME, with a name from test/jobs.cpp\n");
         return 2;

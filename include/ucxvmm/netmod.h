@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* Raise this with every change to the declarations below. */
-enum { UCXVMM_NETMOD_REVISION = 3 };
+enum { UCXVMM_NETMOD_REVISION = 4 };
 
 enum { UCXVMM_MAX_LANES = 64 };
 
@@ -64,10 +64,18 @@ void ucxvmm_type_forget(int key);
 
 /* ---- Memory ---- */
 
+typedef struct ucxvmm_failure {
+    ucxvmm_code code;
+    char cause[256];
+} ucxvmm_failure;
+
 typedef struct ucxvmm_buffer {
     const void* address;
     int64_t count;
     ucxvmm_element element;
+    /* For a send or a receive only. With this, no memory is touched: the message takes its place in
+     * the order, and fails at both ends. */
+    const ucxvmm_failure* failure;
 } ucxvmm_buffer;
 
 /* Whether the machine has a CUDA driver. Does not initialise it. */
@@ -77,7 +85,7 @@ bool ucxvmm_gpu_present(void);
 /* False while the process has not initialised CUDA, so that all its memory is the host's. */
 bool ucxvmm_gpu_in_use(void);
 /* Whether any of `bytes` packed bytes from `position` on lies in GPU memory. True if the driver
- * will not say, since the library's calls take all memory and report a failure to both sides. */
+ * will not say, since the library's calls take all memory. */
 ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, int64_t bytes,
                                bool* answer);
 /* Whether the CPU may touch all of it after all, as it may managed memory. */
@@ -257,7 +265,8 @@ ucxvmm_code ucxvmm_quiesce(void);
 /* Releases everything. Call it once the UCP workers are destroyed. */
 void ucxvmm_stop(void);
 
-/* Starts a send of a buffer that touches GPU memory. */
+/* Starts a send of a buffer that touches GPU memory, or has failed. After an error nothing is sent.
+ */
 ucxvmm_code ucxvmm_send(int lane, ucxvmm_peer peer, uint64_t tag, bool synchronous,
                         const ucxvmm_buffer* buffer, ucxvmm_operation* operation);
 /* Tells the statistics of a send that the stock netmod made. */

@@ -27,24 +27,30 @@ Target target_of(const ucxvmm_buffer& buffer) {
                : Target(ucxvmm::api::layout_of(buffer));
 }
 
-// Returns a failure of the driver, which is reported later, so that the peer hears of it too. Any
-// other failure is the caller's mistake, and ends the call.
+// Where the driver will not say, the answer is yes: the library's calls take all memory.
 template <class Ask>
-ucxvmm::Status ask_driver(Ask ask) {
-    ucxvmm::Status status = ucxvmm::attempt(ask);
-    if (status.code != Code::cuda) {
-        status.throw_if_failed();
+bool perhaps(Ask ask) {
+    try {
+        return ask();
+    } catch (const Error& error) {
+        if (error.code() != Code::cuda) {
+            throw;
+        }
+        return true;
     }
-    return status;
+}
+
+ucxvmm::Status status_of(const ucxvmm_failure& failure) {
+    return {static_cast<Code>(failure.code), failure.cause};
 }
 
 Lane::Destination destination_of(const ucxvmm_buffer& buffer) {
-    const auto bytes = ucxvmm::api::adjacent_bytes(buffer);
-    bool plain = bytes && !Runtime::get().job().gpu_enabled;
-    if (bytes && !plain) {
-        ask_driver([&] { plain = ucxvmm::memory::is_plain_host(*bytes); });
+    if (buffer.failure != nullptr) {
+        return {{}, Target(buffer.count * buffer.element.size, status_of(*buffer.failure))};
     }
-    if (bytes && plain) {
+    const auto bytes = ucxvmm::api::adjacent_bytes(buffer);
+    if (bytes && !(Runtime::get().job().gpu_enabled &&
+                   perhaps([&] { return !ucxvmm::memory::is_plain_host(*bytes); }))) {
         return {*bytes, {}};
     }
     return {{}, target_of(buffer)};
@@ -84,9 +90,8 @@ bool ucxvmm_gpu_in_use() {
 ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, int64_t bytes,
                                bool* answer) {
     return guarded([&] {
-        *answer = true;
-        ask_driver([&] {
-            *answer = ucxvmm::api::touches_gpu(*buffer, {position, position + bytes});
+        *answer = perhaps([&] {
+            return ucxvmm::api::touches_gpu(*buffer, {position, position + bytes});
         });
     });
 }
@@ -139,13 +144,12 @@ void ucxvmm_stop() {
 ucxvmm_code ucxvmm_send(int lane, ucxvmm_peer peer, uint64_t tag, bool synchronous,
                         const ucxvmm_buffer* buffer, ucxvmm_operation* operation) {
     return guarded([&] {
-        ucxvmm::memory::Buffer found;
-        const ucxvmm::Status failure = ask_driver([&] { found = surveyed(*buffer); });
-        if (!failure.ok()) {
-            found = {ucxvmm::api::layout_of(*buffer), {}, true};
-        }
-        Runtime::get().lane(lane).send(ucxvmm::transport::id_of(peer), tag, synchronous,
-                                       std::move(found), failure, operation);
+        const ucxvmm_failure* failure = buffer->failure;
+        Runtime::get().lane(lane).send(
+            ucxvmm::transport::id_of(peer), tag, synchronous,
+            failure != nullptr ? ucxvmm::transport::nowhere(buffer->count * buffer->element.size)
+                               : surveyed(*buffer),
+            failure != nullptr ? status_of(*failure) : ucxvmm::Status(), operation);
     });
 }
 

@@ -81,7 +81,9 @@ Engine::Engine(cuda::ContextPtr context)
 }
 
 Engine::~Engine() {
-    fail_all({Code::cuda, kEnded});
+    if (!running_.empty() || !jobs_.empty()) {  // the cause takes memory, which may have run out
+        fail_all({Code::cuda, kEnded});
+    }
 }
 
 std::int64_t Engine::program_for(const layout::NodePtr& node) {

@@ -2,7 +2,7 @@
 #ifndef UCXVMM_COLL_H_INCLUDED
 #define UCXVMM_COLL_H_INCLUDED
 
-#include "ucxvmm_impl.h"
+#include "ucxvmm_watch.h"
 
 /* The arguments in which the three forms of a collective differ. */
 struct call {
@@ -11,9 +11,16 @@ struct call {
     MPIDI_UCXVMM_failure* failure; /* of a blocking one */
     MPIR_Info* info;
     MPIR_Request** request;
+    const struct host_copies* copies; /* if MPICH is given those of a reduction */
 };
 
-/* A collective of ours, as the first member of whatever it needs. */
+struct host_copies {
+    MPIDI_UCXVMM_twin input;
+    MPIDI_UCXVMM_twin output;
+    MPI_Aint results;
+};
+
+/* An operation of ours, as the first member of whatever it needs. */
 struct task {
     void (*begin)(struct task* task); /* once, or at each MPI_Start */
     /* Returns true when it is over, which it always is if it may wait. */
@@ -30,12 +37,21 @@ struct task {
 /* Runs the task, starts it or makes it persistent. Destroys it in the end. */
 int MPIDI_UCXVMM_run(struct task* task, struct call call);
 
+/* The error of a blocking collective. If MPICH has called it as part of another, that one's watch
+ * takes the error. */
+int MPIDI_UCXVMM_unless_nested(int error);
+
+/* For a task's own requests. A wait also ends on the error of another transfer, with this one's
+ * memory still in use. */
+static inline bool MPIDI_UCXVMM_is_over(MPIR_Request* request, bool may_wait) {
+    while (may_wait && !MPIR_Request_is_complete(request)) {
+        MPID_Wait(request, MPI_STATUS_IGNORE);
+    }
+    return MPIR_Request_is_complete(request);
+}
+
 /* Completes the setting up of a new persistent request, unless there was an error. */
 int MPIDI_UCXVMM_ready(int error, MPIR_Request** persistent);
-
-static inline int MPIDI_UCXVMM_failed_elsewhere(void) {
-    return MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT, "the collective failed on another rank");
-}
 
 /* Where a collective's data lies. Each array replaces the single value before it. Without
  * displacements, blocks follow one another. */
@@ -88,8 +104,10 @@ int MPIDI_UCXVMM_run_plan(const struct collective* collective, struct call call)
 /* All ranks of the call give the same answer. */
 bool MPIDI_UCXVMM_may_plan(struct call call);
 
-static inline int MPIDI_UCXVMM_no_memory_for_collective(void) {
-    return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a collective");
+/* For a few bytes, without which this rank cannot take part and the others would wait for ever. */
+static inline _Noreturn void MPIDI_UCXVMM_abort_for_memory(void) {
+    MPIDI_UCXVMM_abort(
+        MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for an operation's steps"));
 }
 
 /* A user who names one of MPICH's algorithms gets it. */
@@ -97,38 +115,63 @@ static inline int MPIDI_UCXVMM_no_memory_for_collective(void) {
     (MPIR_CVAR_##NAME##_INTRA_ALGORITHM == MPIR_CVAR_##NAME##_INTRA_ALGORITHM_auto && \
      MPIR_CVAR_I##NAME##_INTRA_ALGORITHM == MPIR_CVAR_I##NAME##_INTRA_ALGORITHM_auto)
 
-/* Calls MPICH's own collective in the form of `call`. */
-#define MPIDI_UCXVMM_STOCK(Name, name, call, ...)                                                \
-    ((call).form == BLOCKING ? __real_MPIR_##Name(__VA_ARGS__, (call).comm,                      \
-                                                  MPIDI_UCXVMM_FAILURE_ARGUMENT((call).failure)) \
-     : (call).form == NONBLOCKING                                                                \
-         ? __real_MPIR_I##name(__VA_ARGS__, (call).comm, (call).request)                         \
-         : MPIDI_UCXVMM_ready(                                                                   \
-               __real_MPIR_##Name##_init(__VA_ARGS__, (call).comm, (call).info, (call).request), \
-               (call).request))
+/* One call of a collective that MPICH runs. */
+struct stock_call {
+    struct call call;
+    struct stock* task;  /* null if it is blocking or needs no watch */
+    struct watch* watch; /* null if it needs none; maybe that of a blocking call further out */
+    struct watch* outer; /* the one that was running */
+    struct watch own;    /* of a blocking call */
+    struct schedule outer_schedule;
+};
+
+/* Before and after MPICH's function, which must be given `self->call`. */
+void MPIDI_UCXVMM_enter(struct stock_call* self, struct call call);
+int MPIDI_UCXVMM_leave(struct stock_call* self, int error);
+
+/* Returns the result of MPICH's own collective, in the form of `call`. */
+#define MPIDI_UCXVMM_RETURN_STOCK_WITH(flag, Name, name, how, ...)                                 \
+    do {                                                                                           \
+        struct stock_call stock;                                                                   \
+        MPIDI_UCXVMM_enter(&stock, how);                                                           \
+        return MPIDI_UCXVMM_leave(                                                                 \
+            &stock, stock.call.form == BLOCKING                                                    \
+                        ? __real_MPIR_##Name(__VA_ARGS__, stock.call.comm MPIDI_UCXVMM_LIST flag)  \
+                    : stock.call.form == NONBLOCKING                                               \
+                        ? __real_MPIR_I##name(__VA_ARGS__, stock.call.comm, stock.call.request)    \
+                        : __real_MPIR_##Name##_init(__VA_ARGS__, stock.call.comm, stock.call.info, \
+                                                    stock.call.request));                          \
+    } while (0)
+
+#define MPIDI_UCXVMM_RETURN_STOCK(...)                                                    \
+    MPIDI_UCXVMM_RETURN_STOCK_WITH((, MPIDI_UCXVMM_FAILURE_ARGUMENT(stock.call.failure)), \
+                                   __VA_ARGS__)
+
+/* Defines the hooks of all three forms with the given parameters. Each runs `body`, which may use
+ * those and `call`. */
+#define MPIDI_UCXVMM_FORMS_WITH(flag, flag_pointer, Name, name, body, ...)                    \
+    int __wrap_MPIR_##Name(__VA_ARGS__, MPIR_Comm* comm MPIDI_UCXVMM_LIST flag) {             \
+        const struct call call = {.form = BLOCKING, .comm = comm, .failure = (flag_pointer)}; \
+        body;                                                                                 \
+    }                                                                                         \
+    int __wrap_MPIR_I##name(__VA_ARGS__, MPIR_Comm* comm, MPIR_Request** request) {           \
+        const struct call call = {.form = NONBLOCKING, .comm = comm, .request = request};     \
+        body;                                                                                 \
+    }                                                                                         \
+    int __wrap_MPIR_##Name##_init(__VA_ARGS__, MPIR_Comm* comm, MPIR_Info* info,              \
+                                  MPIR_Request** request) {                                   \
+        const struct call call = {                                                            \
+            .form = PERSISTENT, .comm = comm, .info = info, .request = request};              \
+        body;                                                                                 \
+    }
 
 #define MPIDI_UCXVMM_HOOK_FORMS(Name, name) \
     MPIDI_UCXVMM_HOOK(MPIR_##Name);         \
     MPIDI_UCXVMM_HOOK(MPIR_I##name);        \
     MPIDI_UCXVMM_HOOK(MPIR_##Name##_init)
 
-/* Defines the hooks of all three forms with the given parameters. Each returns `result`, which
- * may use those and `call`. */
-#define MPIDI_UCXVMM_FORMS(Name, name, result, ...)                                            \
-    int __wrap_MPIR_##Name(__VA_ARGS__, MPIR_Comm* comm,                                       \
-                           MPIDI_UCXVMM_FAILURE_PARAMETER(failure)) {                          \
-        const struct call call = {BLOCKING, comm, MPIDI_UCXVMM_FAILURE_POINTER(failure), NULL, \
-                                  NULL};                                                       \
-        return result;                                                                         \
-    }                                                                                          \
-    int __wrap_MPIR_I##name(__VA_ARGS__, MPIR_Comm* comm, MPIR_Request** request) {            \
-        const struct call call = {NONBLOCKING, comm, NULL, NULL, request};                     \
-        return result;                                                                         \
-    }                                                                                          \
-    int __wrap_MPIR_##Name##_init(__VA_ARGS__, MPIR_Comm* comm, MPIR_Info* info,               \
-                                  MPIR_Request** request) {                                    \
-        const struct call call = {PERSISTENT, comm, NULL, info, request};                      \
-        return result;                                                                         \
-    }
+#define MPIDI_UCXVMM_FORMS(...)                                          \
+    MPIDI_UCXVMM_FORMS_WITH((, MPIDI_UCXVMM_FAILURE_PARAMETER(failure)), \
+                            MPIDI_UCXVMM_FAILURE_POINTER(failure), __VA_ARGS__)
 
 #endif

@@ -31,7 +31,7 @@ static bool pays(ucxvmm_pattern pattern, struct blocks output, struct call call)
 static int bcast(void* address, MPI_Aint count, MPI_Datatype type, int root, struct call call) {
     const struct blocks data = alike(address, count, type);
     if (!MPIDI_UCXVMM_UNCHOSEN(BCAST) || !pays(UCXVMM_BROADCAST, data, call)) {
-        return MPIDI_UCXVMM_STOCK(Bcast, bcast, call, address, count, type, root);
+        MPIDI_UCXVMM_RETURN_STOCK(Bcast, bcast, call, address, count, type, root);
     }
     return MPIDI_UCXVMM_run_plan(&(struct collective){UCXVMM_BROADCAST, data, data, root,
                                                       MPI_OP_NULL, MPIDI_UCXVMM_size(count, type)},
@@ -39,43 +39,47 @@ static int bcast(void* address, MPI_Aint count, MPI_Datatype type, int root, str
 }
 
 static int allgather(struct blocks in, struct blocks out, struct call call) {
-    return MPIDI_UCXVMM_UNCHOSEN(ALLGATHER) && pays(UCXVMM_ALLGATHER, out, call)
-               ? exchange(UCXVMM_ALLGATHER, in, out, call)
-               : MPIDI_UCXVMM_STOCK(Allgather, allgather, call, in.address, in.count, in.type,
-                                    (void*)out.address, out.count, out.type);
+    if (MPIDI_UCXVMM_UNCHOSEN(ALLGATHER) && pays(UCXVMM_ALLGATHER, out, call)) {
+        return exchange(UCXVMM_ALLGATHER, in, out, call);
+    }
+    MPIDI_UCXVMM_RETURN_STOCK(Allgather, allgather, call, in.address, in.count, in.type,
+                              (void*)out.address, out.count, out.type);
 }
 
 static int allgatherv(struct blocks in, struct blocks out, struct call call) {
-    return MPIDI_UCXVMM_UNCHOSEN(ALLGATHERV) && pays(UCXVMM_ALLGATHER, out, call)
-               ? exchange(UCXVMM_ALLGATHER, in, out, call)
-               : MPIDI_UCXVMM_STOCK(Allgatherv, allgatherv, call, in.address, in.count, in.type,
-                                    (void*)out.address, out.counts, out.displacements, out.type);
+    if (MPIDI_UCXVMM_UNCHOSEN(ALLGATHERV) && pays(UCXVMM_ALLGATHER, out, call)) {
+        return exchange(UCXVMM_ALLGATHER, in, out, call);
+    }
+    MPIDI_UCXVMM_RETURN_STOCK(Allgatherv, allgatherv, call, in.address, in.count, in.type,
+                              (void*)out.address, out.counts, out.displacements, out.type);
 }
 
 static int alltoall(struct blocks in, struct blocks out, struct call call) {
-    return MPIDI_UCXVMM_UNCHOSEN(ALLTOALL) && pays(UCXVMM_ALLTOALL, out, call)
-               ? exchange(UCXVMM_ALLTOALL, in, out, call)
-               : MPIDI_UCXVMM_STOCK(Alltoall, alltoall, call, in.address, in.count, in.type,
-                                    (void*)out.address, out.count, out.type);
+    if (MPIDI_UCXVMM_UNCHOSEN(ALLTOALL) && pays(UCXVMM_ALLTOALL, out, call)) {
+        return exchange(UCXVMM_ALLTOALL, in, out, call);
+    }
+    MPIDI_UCXVMM_RETURN_STOCK(Alltoall, alltoall, call, in.address, in.count, in.type,
+                              (void*)out.address, out.count, out.type);
 }
 
 /* No rank knows the others' counts, but all are in place or none is. */
 static int alltoallv(struct blocks in, struct blocks out, struct call call) {
-    return MPIDI_UCXVMM_UNCHOSEN(ALLTOALLV) && MPIDI_UCXVMM_may_plan(call) &&
-                   in.address == MPI_IN_PLACE
-               ? exchange(UCXVMM_ALLTOALL, in, out, call)
-               : MPIDI_UCXVMM_STOCK(Alltoallv, alltoallv, call, in.address, in.counts,
-                                    in.displacements, in.type, (void*)out.address, out.counts,
-                                    out.displacements, out.type);
+    if (MPIDI_UCXVMM_UNCHOSEN(ALLTOALLV) && MPIDI_UCXVMM_may_plan(call) &&
+        in.address == MPI_IN_PLACE) {
+        return exchange(UCXVMM_ALLTOALL, in, out, call);
+    }
+    MPIDI_UCXVMM_RETURN_STOCK(Alltoallv, alltoallv, call, in.address, in.counts, in.displacements,
+                              in.type, (void*)out.address, out.counts, out.displacements, out.type);
 }
 
 static int alltoallw(struct blocks in, struct blocks out, struct call call) {
-    return MPIDI_UCXVMM_UNCHOSEN(ALLTOALLW) && MPIDI_UCXVMM_may_plan(call) &&
-                   in.address == MPI_IN_PLACE
-               ? exchange(UCXVMM_ALLTOALL, in, out, call)
-               : MPIDI_UCXVMM_STOCK(Alltoallw, alltoallw, call, in.address, in.counts,
-                                    in.displacements, in.types, (void*)out.address, out.counts,
-                                    out.displacements, out.types);
+    if (MPIDI_UCXVMM_UNCHOSEN(ALLTOALLW) && MPIDI_UCXVMM_may_plan(call) &&
+        in.address == MPI_IN_PLACE) {
+        return exchange(UCXVMM_ALLTOALL, in, out, call);
+    }
+    MPIDI_UCXVMM_RETURN_STOCK(Alltoallw, alltoallw, call, in.address, in.counts, in.displacements,
+                              in.types, (void*)out.address, out.counts, out.displacements,
+                              out.types);
 }
 
 static struct blocks varied(const void* address, const MPI_Aint* counts,
@@ -84,35 +88,35 @@ static struct blocks varied(const void* address, const MPI_Aint* counts,
     return (struct blocks){address, 0, type, counts, displacements, types};
 }
 
-MPIDI_UCXVMM_FORMS(Bcast, bcast, bcast(address, count, type, root, call), void* address,
+MPIDI_UCXVMM_FORMS(Bcast, bcast, return bcast(address, count, type, root, call), void* address,
                    MPI_Aint count, MPI_Datatype type, int root)
 
 MPIDI_UCXVMM_FORMS(Allgather, allgather,
-                   allgather(alike(in, in_count, in_type), alike(out, count, type), call),
+                   return allgather(alike(in, in_count, in_type), alike(out, count, type), call),
                    const void* in, MPI_Aint in_count, MPI_Datatype in_type, void* out,
                    MPI_Aint count, MPI_Datatype type)
 
 MPIDI_UCXVMM_FORMS(Allgatherv, allgatherv,
-                   allgatherv(alike(in, in_count, in_type), varied(out, counts, places, type, NULL),
-                              call),
+                   return allgatherv(alike(in, in_count, in_type),
+                                     varied(out, counts, places, type, NULL), call),
                    const void* in, MPI_Aint in_count, MPI_Datatype in_type, void* out,
                    const MPI_Aint* counts, const MPI_Aint* places, MPI_Datatype type)
 
 MPIDI_UCXVMM_FORMS(Alltoall, alltoall,
-                   alltoall(alike(in, in_count, in_type), alike(out, count, type), call),
+                   return alltoall(alike(in, in_count, in_type), alike(out, count, type), call),
                    const void* in, MPI_Aint in_count, MPI_Datatype in_type, void* out,
                    MPI_Aint count, MPI_Datatype type)
 
 MPIDI_UCXVMM_FORMS(Alltoallv, alltoallv,
-                   alltoallv(varied(in, in_counts, in_places, in_type, NULL),
-                             varied(out, counts, places, type, NULL), call),
+                   return alltoallv(varied(in, in_counts, in_places, in_type, NULL),
+                                    varied(out, counts, places, type, NULL), call),
                    const void* in, const MPI_Aint* in_counts, const MPI_Aint* in_places,
                    MPI_Datatype in_type, void* out, const MPI_Aint* counts, const MPI_Aint* places,
                    MPI_Datatype type)
 
 MPIDI_UCXVMM_FORMS(Alltoallw, alltoallw,
-                   alltoallw(varied(in, in_counts, in_places, MPI_DATATYPE_NULL, in_types),
-                             varied(out, counts, places, MPI_DATATYPE_NULL, types), call),
+                   return alltoallw(varied(in, in_counts, in_places, MPI_DATATYPE_NULL, in_types),
+                                    varied(out, counts, places, MPI_DATATYPE_NULL, types), call),
                    const void* in, const MPI_Aint* in_counts, const MPI_Aint* in_places,
                    const MPI_Datatype* in_types, void* out, const MPI_Aint* counts,
                    const MPI_Aint* places, const MPI_Datatype* types)

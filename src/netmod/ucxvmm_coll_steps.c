@@ -89,11 +89,11 @@ static int fold(const struct planned* self, const struct step* step) {
     bool done = false;
     int error = MPIDI_UCXVMM_fold(result, count, self->number, how, operands, &done);
     if (!error && !done && operands.first) {
-        error = MPIR_Localcopy(first, count, self->number, result, count, self->number);
+        error = MPIDI_UCXVMM_copy(first, count, self->number, result, count, self->number);
     }
     for (int part = 0; part < operands.parts && !error && !done; ++part) {
-        error = MPIR_Reduce_local(others + part * operands.spacing, result, count, self->number,
-                                  self->op);
+        error = MPIDI_UCXVMM_reduce(others + part * operands.spacing, result, count, self->number,
+                                    self->op);
     }
     return error;
 }
@@ -119,11 +119,11 @@ static void start_step(struct planned* self, struct step* step) {
             note(self, post(self, step, (struct place){0, 0, MPIDI_UCXVMM_BYTE, false}));
         }
     } else if (!self->task.error) {
-        note(self,
-             action == UCXVMM_FOLD
-                 ? fold(self, step)
-                 : MPIR_Localcopy(address_of(self, step->from), step->from.count, step->from.type,
-                                  address_of(self, step->to), step->to.count, step->to.type));
+        note(self, action == UCXVMM_FOLD
+                       ? fold(self, step)
+                       : MPIDI_UCXVMM_copy(address_of(self, step->from), step->from.count,
+                                           step->from.type, address_of(self, step->to),
+                                           step->to.count, step->to.type));
     }
 }
 
@@ -139,16 +139,13 @@ static bool finish_step(struct planned* self, struct step* step, bool may_wait) 
     if (!request) {
         return true;
     }
-    /* A wait also ends on the error of another transfer, with this one's memory still in use. */
-    while (!MPIR_Request_is_complete(request)) {
-        if (!may_wait) {
-            return false;
-        }
-        note(self, MPID_Wait(request, MPI_STATUS_IGNORE));
+    if (!MPIDI_UCXVMM_is_over(request, may_wait)) {
+        return false;
     }
     note(self, request->status.MPI_ERROR);
     if (step->planned.action == UCXVMM_RECEIVE && tells_of_failure(step, &request->status)) {
-        note(self, MPIDI_UCXVMM_failed_elsewhere());
+        note(self,
+             MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT, "the collective failed on another rank"));
     }
     MPIR_Request_free(request);
     step->request = NULL;
@@ -209,11 +206,11 @@ static struct place telling_place(const struct collective* collective, int rank,
     return block_of(output, index);
 }
 
-static int make_plan(const struct collective* collective, const MPIR_Comm* comm, bool on_gpu,
-                     ucxvmm_plan* plan) {
+static void make_plan(const struct collective* collective, const MPIR_Comm* comm, bool on_gpu,
+                      ucxvmm_plan* plan) {
     int64_t* received = MPL_malloc(sizeof(*received) * (size_t)comm->local_size, MPL_MEM_COLL);
     if (!received) {
-        return MPIDI_UCXVMM_no_memory_for_collective();
+        MPIDI_UCXVMM_abort_for_memory();
     }
     for (int rank = 0; rank < comm->local_size; ++rank) {
         received[rank] = MPIDI_UCXVMM_block_size(&collective->output, rank);
@@ -231,9 +228,8 @@ static int make_plan(const struct collective* collective, const MPIR_Comm* comm,
                                     collective->input.address == MPI_IN_PLACE,
                                     adjacent != 0,
                                     on_gpu};
-    const int error = MPIDI_UCXVMM_check(ucxvmm_plan_make(&call, plan));
+    MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_check(ucxvmm_plan_make(&call, plan)));
     MPL_free(received);
-    return error;
 }
 
 /* Jobs that were joined later have not agreed whether there are GPUs. */
@@ -263,26 +259,28 @@ int MPIDI_UCXVMM_run_plan(const struct collective* collective, struct call call)
     MPIDI_UCXVMM_inspect((void*)telling.address, telling.count, telling.type, &head.near,
                          &head.on_gpu);
 
-    ucxvmm_plan plan;
-    int error = call.form == BLOCKING ? MPI_SUCCESS : MPIR_Sched_next_tag(call.comm, &head.tag);
-    error = error ? error : make_plan(collective, call.comm, head.on_gpu, &plan);
+    const int error =
+        call.form == BLOCKING ? MPI_SUCCESS : MPIR_Sched_next_tag(call.comm, &head.tag);
     if (error) {
         return error;
     }
+    ucxvmm_plan plan;
+    make_plan(collective, call.comm, head.on_gpu, &plan);
     struct planned* self =
         MPL_malloc(sizeof(head) + plan.count * sizeof(struct step), MPL_MEM_COLL);
-    if (self) {
-        *self = head;
-        self->scratch_bytes = plan.scratch_bytes;
-        self->count = plan.count;
-        for (size_t i = 0; i < plan.count; ++i) {
-            const ucxvmm_step* step = &plan.steps[i];
-            self->steps[i] = (struct step){*step, place_of(step->from, collective),
-                                           place_of(step->to, collective), NULL};
-            MPIR_Datatype_add_ref_if_not_builtin(self->steps[i].from.type);
-            MPIR_Datatype_add_ref_if_not_builtin(self->steps[i].to.type);
-        }
+    if (!self) {
+        MPIDI_UCXVMM_abort_for_memory();
+    }
+    *self = head;
+    self->scratch_bytes = plan.scratch_bytes;
+    self->count = plan.count;
+    for (size_t i = 0; i < plan.count; ++i) {
+        const ucxvmm_step* step = &plan.steps[i];
+        self->steps[i] = (struct step){*step, place_of(step->from, collective),
+                                       place_of(step->to, collective), NULL};
+        MPIR_Datatype_add_ref_if_not_builtin(self->steps[i].from.type);
+        MPIR_Datatype_add_ref_if_not_builtin(self->steps[i].to.type);
     }
     ucxvmm_plan_free(&plan);
-    return self ? MPIDI_UCXVMM_run(&self->task, call) : MPIDI_UCXVMM_no_memory_for_collective();
+    return MPIDI_UCXVMM_run(&self->task, call);
 }

@@ -1,4 +1,4 @@
-/* Gives a collective of ours its blocking, nonblocking and persistent forms. */
+/* Gives an operation of ours its blocking, nonblocking and persistent forms. */
 #include "ucxvmm_coll.h"
 
 #include <pthread.h>
@@ -51,7 +51,7 @@ void MPIDI_UCXVMM_coll_finalize(void) {
 
 /* MPICH stops the job if it runs out of requests. */
 static MPIR_Request* create_request(MPIR_Request_kind_t kind, MPIR_Comm* comm) {
-    MPIR_Request* request = MPIR_Request_create(kind);
+    MPIR_Request* request = MPIDI_UCXVMM_REQUEST_ON(comm, kind);
     MPIR_Comm_add_ref(comm);
     request->comm = comm;
     return request;
@@ -83,6 +83,11 @@ int MPIDI_UCXVMM_ready(int error, MPIR_Request** persistent) {
     return error;
 }
 
+int MPIDI_UCXVMM_unless_nested(int error) {
+    const struct watch* outer = MPIDI_UCXVMM_running;
+    return outer && outer->blocking && MPIDI_UCXVMM_catch_here() ? MPI_SUCCESS : error;
+}
+
 int MPIDI_UCXVMM_run(struct task* task, struct call call) {
     task->persistent = call.form == PERSISTENT;
     task->request = NULL;
@@ -101,10 +106,7 @@ int MPIDI_UCXVMM_run(struct task* task, struct call call) {
         task->advance(task, true);
         const int error = task->error;
         task->destroy(task);
-        if (error) {
-            *call.failure = MPIR_ERR_OTHER;
-        }
-        return error;
+        return error ? MPIDI_UCXVMM_unless_nested(error) : MPI_SUCCESS;
     }
     return MPI_SUCCESS;
 }

@@ -1,18 +1,20 @@
 /* MPI errors, from the codes of the library and from causes of our own. */
 #include "ucxvmm_impl.h"
 
+_Thread_local ucxvmm_failure MPIDI_UCXVMM_last_failure = {UCXVMM_ERR_INTERNAL,
+                                                          "an error inside MPICH"};
+
 int MPIDI_UCXVMM_error_of_class(int error_class, const char* cause) {
     /* A format that is not in MPICH's catalogue of messages is printed as it stands. */
     return MPIR_Err_create_code(MPI_SUCCESS, MPIR_ERR_RECOVERABLE, "ucxvmm", 0, error_class,
                                 "**fail", "%s", cause);
 }
 
-void MPIDI_UCXVMM_abort_on(int error) {
-    if (error) {
-        char cause[MPI_MAX_ERROR_STRING];
-        MPIR_Err_get_string(error, cause, sizeof(cause), NULL);
-        MPID_Abort(NULL, error, 1, cause);
-    }
+void MPIDI_UCXVMM_abort(int error) {
+    char cause[MPI_MAX_ERROR_STRING];
+    MPIR_Err_get_string(error, cause, sizeof(cause), NULL);
+    MPID_Abort(NULL, error, 1, cause);
+    abort();
 }
 
 int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause) {
@@ -36,5 +38,8 @@ int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause) {
         default:
             break;
     }
-    return MPIDI_UCXVMM_error_of_class(error_class, cause ? cause : ucxvmm_last_error());
+    cause = cause ? cause : ucxvmm_last_error();
+    MPIDI_UCXVMM_last_failure.code = code;
+    MPL_strncpy(MPIDI_UCXVMM_last_failure.cause, cause, sizeof(MPIDI_UCXVMM_last_failure.cause));
+    return MPIDI_UCXVMM_error_of_class(error_class, cause);
 }

@@ -28,19 +28,36 @@ extern bool MPIDI_UCXVMM_counting;
  * asks. */
 extern _Thread_local bool MPIDI_UCXVMM_next_is_gpu;
 
-/* While this is set, the messages of a collective say that it has failed. */
-extern _Thread_local bool MPIDI_UCXVMM_flag_sends;
+/* What MPIDI_UCXVMM_error() was last given. */
+extern _Thread_local ucxvmm_failure MPIDI_UCXVMM_last_failure;
+
+/* MPICH often drops the error of a copy, or leaves a peer waiting, so the hooks end the job. Around
+ * a call that is known to do neither, point this at the address of the user's buffer. */
+extern _Thread_local const void* const* MPIDI_UCXVMM_checked_buffer;
 
 int MPIDI_UCXVMM_error_of_class(int error_class, const char* cause);
 
+_Noreturn void MPIDI_UCXVMM_abort(int error);
+
 /* For where returning an error would leave a hang or a wrong result. */
-void MPIDI_UCXVMM_abort_on(int error);
+static inline void MPIDI_UCXVMM_abort_on(int error) {
+    if (error) {
+        MPIDI_UCXVMM_abort(error);
+    }
+}
 
 /* The MPI error for a code of the library. A null cause stands for ucxvmm_last_error(). */
 int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause);
 
 static inline int MPIDI_UCXVMM_check(ucxvmm_code code) {
     return code == UCXVMM_OK ? MPI_SUCCESS : MPIDI_UCXVMM_error(code, NULL);
+}
+
+/* Whether the last failure came from the call's arguments. Such a call is refused, and has no
+ * effect. Of any other failure the peer is told, or it would wait for ever. */
+static inline bool MPIDI_UCXVMM_was_mistake(void) {
+    const ucxvmm_code code = MPIDI_UCXVMM_last_failure.code;
+    return code == UCXVMM_ERR_ARGUMENT || code == UCXVMM_ERR_BUFFER || code == UCXVMM_ERR_TYPE;
 }
 
 static inline bool MPIDI_UCXVMM_gpu_in_use(void) {
@@ -57,7 +74,11 @@ static inline MPI_Aint MPIDI_UCXVMM_size(MPI_Aint count, MPI_Datatype type) {
 }
 
 static inline ucxvmm_buffer MPIDI_UCXVMM_bytes(const void* address, MPI_Aint bytes) {
-    return (ucxvmm_buffer){address, bytes, {.size = 1, .extent = 1}};
+    return (ucxvmm_buffer){address, bytes, {.size = 1, .extent = 1}, NULL};
+}
+
+static inline ucxvmm_buffer MPIDI_UCXVMM_failed_bytes(MPI_Aint bytes, const ucxvmm_failure* why) {
+    return (ucxvmm_buffer){NULL, bytes, {.size = 1, .extent = 1}, why};
 }
 
 /* Describes a buffer to the library, compiling its type on first use. */
@@ -67,6 +88,13 @@ int MPIDI_UCXVMM_describe(const void* address, MPI_Aint count, MPI_Datatype type
 /* Describes a buffer and tells whether it touches GPU memory. Does neither while CUDA is idle. */
 int MPIDI_UCXVMM_inspect(const void* address, MPI_Aint count, MPI_Datatype type,
                          ucxvmm_buffer* buffer, bool* on_gpu);
+
+/* Checks all of a buffer, and tells whether the CPU may touch it. */
+int MPIDI_UCXVMM_cpu_reaches(const void* address, MPI_Aint count, MPI_Datatype type, bool* answer);
+
+/* MPIR_Localcopy and MPIR_Reduce_local, for callers that see to their errors. */
+__typeof__(MPIR_Localcopy) MPIDI_UCXVMM_copy;
+__typeof__(MPIR_Reduce_local) MPIDI_UCXVMM_reduce;
 
 /* A buffer, and where the CPU may work on it: the buffer itself, or a copy with the same gaps. */
 typedef struct {
@@ -105,6 +133,9 @@ struct envelope {
     int attributes;
 };
 
+/* Sends the last failure in place of a message of so many bytes. */
+int MPIDI_UCXVMM_send_last_failure(MPI_Aint bytes, struct envelope to, MPIR_Request** request);
+
 /* In place of the rank of a process from another job, which was spawned or connected to. */
 enum { MPIDI_UCXVMM_STRANGER = -1 };
 
@@ -117,6 +148,16 @@ static inline int MPIDI_UCXVMM_world_rank(MPIR_Comm* comm, int rank) {
 
 static inline ucxvmm_operation* MPIDI_UCXVMM_operation(MPIR_Request* request) {
     return (ucxvmm_operation*)&request->dev.ch4.netmod.ucxvmm;
+}
+
+/* A send has no other use for that room. */
+struct send_state {
+    uint64_t subject; /* see ucxvmm_watch.h */
+    void* host_copy;
+};
+
+static inline struct send_state* MPIDI_UCXVMM_send_state(MPIR_Request* request) {
+    return (struct send_state*)MPIDI_UCXVMM_operation(request);
 }
 
 /* One reference is the caller's and one is the library's. The lane must be locked. */
@@ -137,14 +178,6 @@ static inline void MPIDI_UCXVMM_discard_request(MPIR_Request** request) {
     MPIDI_UCXVMM_COMPLETE(*request);
     MPIDI_CH4_REQUEST_FREE(*request);
     *request = NULL;
-}
-
-/* Takes the result of starting an operation, and discards the request if that failed. */
-static inline int MPIDI_UCXVMM_started(ucxvmm_code code, MPIR_Request** request) {
-    if (code != UCXVMM_OK) {
-        MPIDI_UCXVMM_discard_request(request);
-    }
-    return MPIDI_UCXVMM_check(code);
 }
 
 void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* result);

@@ -1,5 +1,5 @@
 /* Receives and probes, for all kinds of memory, and the completion of the library's operations. */
-#include "ucxvmm_impl.h"
+#include "ucxvmm_watch.h"
 
 _Static_assert(sizeof(ucxvmm_operation) <= sizeof(MPIDI_UCXVMM_request_t), "no room in requests");
 _Static_assert(MPIDI_CH4_MAX_VCIS <= UCXVMM_MAX_LANES, "more VCIs than lanes");
@@ -23,7 +23,14 @@ void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* res
     }
     MPIR_STATUS_SET_CANCEL_BIT(request->status, result->cancelled);
     if (result->code != UCXVMM_OK) {
-        request->status.MPI_ERROR = MPIDI_UCXVMM_error(result->code, result->error);
+        const int error = MPIDI_UCXVMM_error(result->code, result->error);
+        const uint64_t subject = request->kind == MPIR_REQUEST_KIND__SEND
+                                     ? MPIDI_UCXVMM_send_state(request)->subject
+                                     : result->tag;
+        /* MPICH has its own ways with counts that differ. */
+        if (result->code == UCXVMM_ERR_TRUNCATED || !MPIDI_UCXVMM_catch_for(subject)) {
+            request->status.MPI_ERROR = error;
+        }
     }
     MPIDI_UCXVMM_COMPLETE(request);
 }
@@ -48,43 +55,56 @@ static inline struct pattern pattern_of(struct envelope from) {
                             MPIDI_UCX_tag_mask(from.tag, from.rank) & ~MPIDI_UCXVMM_marker_in_use};
 }
 
+static ucxvmm_code post_buffer(const struct pattern* wanted, const ucxvmm_buffer* buffer,
+                               ucxvmm_operation* operation) {
+    return wanted ? ucxvmm_receive(wanted->lane, wanted->tag, wanted->mask, buffer, operation)
+                  : ucxvmm_receive_claimed(buffer, operation);
+}
+
+/* Without a pattern, the operation has claimed its message. A receive that fails here still takes
+ * one, unless it is to be refused. */
+static int post(const struct pattern* wanted, void* address, MPI_Aint count, MPI_Datatype type,
+                ucxvmm_operation* operation) {
+    ucxvmm_buffer buffer;
+    int error = MPIDI_UCXVMM_describe(address, count, type, &buffer);
+    error = error ? error : MPIDI_UCXVMM_check(post_buffer(wanted, &buffer, operation));
+    if (!error ||
+        (!(wanted && MPIDI_UCXVMM_catch_for(wanted->tag)) && MPIDI_UCXVMM_was_mistake())) {
+        return error;
+    }
+    buffer = MPIDI_UCXVMM_failed_bytes(MPIDI_UCXVMM_size(count, type), &MPIDI_UCXVMM_last_failure);
+    return MPIDI_UCXVMM_check(post_buffer(wanted, &buffer, operation));
+}
+
 int MPIDI_UCXVMM_irecv(void* address, MPI_Aint count, MPI_Datatype type, int rank, int tag,
                        MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
                        MPIR_Request** request, MPIR_Request* partner) {
     (void)av;
     (void)partner;
-    const bool plain = HANDLE_IS_BUILTIN(type) && !MPIDI_UCXVMM_gpu_in_use();
-    ucxvmm_buffer buffer;
-    int error = plain ? MPI_SUCCESS : MPIDI_UCXVMM_describe(address, count, type, &buffer);
-    if (error) {
-        return error;
-    }
     const struct pattern wanted = pattern_of((struct envelope){rank, tag, comm, attributes});
     MPIDI_UCXVMM_lock(wanted.lane);
-    error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__RECV, wanted.lane, comm, request);
+    int error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__RECV, wanted.lane, comm, request);
     if (!error) {
         ucxvmm_operation* operation = MPIDI_UCXVMM_operation(*request);
-        error = MPIDI_UCXVMM_started(
-            plain ? ucxvmm_receive_bytes(wanted.lane, wanted.tag, wanted.mask, address,
-                                         count * MPIR_Datatype_get_basic_size(type), operation)
-                  : ucxvmm_receive(wanted.lane, wanted.tag, wanted.mask, &buffer, operation),
-            request);
+        error = HANDLE_IS_BUILTIN(type) && !MPIDI_UCXVMM_gpu_in_use()
+                    ? MPIDI_UCXVMM_check(ucxvmm_receive_bytes(
+                          wanted.lane, wanted.tag, wanted.mask, address,
+                          count * MPIR_Datatype_get_basic_size(type), operation))
+                    : post(&wanted, address, count, type, operation);
+        if (error) {
+            MPIDI_UCXVMM_discard_request(request);
+        }
     }
     MPIDI_UCXVMM_unlock(wanted.lane);
     return error;
 }
 
 int MPIDI_UCXVMM_imrecv(void* address, MPI_Aint count, MPI_Datatype type, MPIR_Request* message) {
-    ucxvmm_buffer buffer;
-    const int error = MPIDI_UCXVMM_describe(address, count, type, &buffer);
-    if (error) {
-        return error;
-    }
     const int lane = MPIDI_Request_get_vci(message);
     MPIDI_UCXVMM_lock(lane);
-    const ucxvmm_code code = ucxvmm_receive_claimed(&buffer, MPIDI_UCXVMM_operation(message));
+    const int error = post(NULL, address, count, type, MPIDI_UCXVMM_operation(message));
     MPIDI_UCXVMM_unlock(lane);
-    return MPIDI_UCXVMM_check(code);
+    return error;
 }
 
 /* ch4 holds the lane's lock. */
@@ -135,8 +155,8 @@ int MPIDI_UCXVMM_improbe(int rank, int tag, MPIR_Comm* comm, int attributes, MPI
 
 int MPIDI_UCXVMM_progress(int lane, MPIDI_UCXVMM_progress_option option) {
     (void)option;
-    if (lane >= 0 && lane < MPIDI_UCXVMM_LANES && ucxvmm_progress(lane) != UCXVMM_OK) {
-        MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT, NULL));
+    if (lane >= 0 && lane < MPIDI_UCXVMM_LANES) {
+        MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_check(ucxvmm_progress(lane)));
     }
     return MPI_SUCCESS;
 }

@@ -1,6 +1,6 @@
 /* The functions with which MPICH computes on the user's data. A kernel does what it can. The rest
  * runs on a host copy. */
-#include "ucxvmm_impl.h"
+#include "ucxvmm_watch.h"
 
 MPIDI_UCXVMM_HOOK(MPIR_Coll_host_buffer_alloc);
 MPIDI_UCXVMM_HOOK(MPIR_Compare_equal);
@@ -36,8 +36,7 @@ static bool reduce_by_kernel(const void* numbers, MPI_Datatype number, MPI_Op op
     return done || *error;
 }
 
-int __wrap_MPIR_Reduce_local(const void* in, void* inout, MPI_Aint count, MPI_Datatype type,
-                             MPI_Op op) {
+int MPIDI_UCXVMM_reduce(const void* in, void* inout, MPI_Aint count, MPI_Datatype type, MPI_Op op) {
     if (!MPIDI_UCXVMM_gpu_in_use()) {
         return __real_MPIR_Reduce_local(in, inout, count, type, op);
     }
@@ -54,13 +53,22 @@ int __wrap_MPIR_Reduce_local(const void* in, void* inout, MPI_Aint count, MPI_Da
     return finish(error, &input, &output);
 }
 
+/* Besides collectives, only MPI_Reduce_local calls it. */
+int __wrap_MPIR_Reduce_local(const void* in, void* inout, MPI_Aint count, MPI_Datatype type,
+                             MPI_Op op) {
+    const int error = MPIDI_UCXVMM_reduce(in, inout, count, type, op);
+    /* MPICH's own error, which every rank gets alike. */
+    const bool bad_operation = MPIR_ERR_GET_CLASS(error) == MPI_ERR_OP;
+    return error && !bad_operation && MPIDI_UCXVMM_catch_here() ? MPI_SUCCESS : error;
+}
+
 /* An accumulate at its target, on `count` numbers that have come packed. */
 static int accumulate(void* numbers, MPI_Aint count, MPI_Datatype number, void* to,
                       MPI_Aint to_count, MPI_Datatype to_type, MPI_Op op) {
     const MPI_Aint bytes = MPIDI_UCXVMM_size(count, number);
     int error = MPI_SUCCESS;
     if (op == MPI_REPLACE) {
-        return MPIR_Localcopy(numbers, bytes, MPIDI_UCXVMM_BYTE, to, to_count, to_type);
+        return MPIDI_UCXVMM_copy(numbers, bytes, MPIDI_UCXVMM_BYTE, to, to_count, to_type);
     }
     if (bytes == MPIDI_UCXVMM_size(to_count, to_type) &&
         reduce_by_kernel(numbers, number, op, to, to_count, to_type, &error)) {

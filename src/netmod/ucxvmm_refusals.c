@@ -2,13 +2,8 @@
 #include "ucxvmm_impl.h"
 
 static int refuse_gpu(const void* address, MPI_Aint count, MPI_Datatype type, const char* cause) {
-    ucxvmm_buffer buffer;
-    bool on_gpu = false;
     bool reached = true;
-    int error = MPIDI_UCXVMM_inspect(address, count, type, &buffer, &on_gpu);
-    if (!error && on_gpu) {
-        error = MPIDI_UCXVMM_check(ucxvmm_cpu_reaches(&buffer, &reached));
-    }
+    const int error = MPIDI_UCXVMM_cpu_reaches(address, count, type, &reached);
     return !error && !reached ? MPIDI_UCXVMM_error(UCXVMM_ERR_BUFFER, cause) : error;
 }
 

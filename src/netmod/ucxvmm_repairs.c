@@ -1,17 +1,6 @@
 /* Faults of MPICH's own that would give wrong bytes or a crash. */
 #include "ucxvmm_impl.h"
 
-MPIDI_UCXVMM_HOOK(MPIDU_Sched_pt2pt_send);
-
-/* MPI_Isendrecv releases its send type once more than it holds it. */
-int __wrap_MPIDU_Sched_pt2pt_send(const void* address, MPI_Aint count, MPI_Datatype type, int tag,
-                                  int rank, MPIR_Comm* comm, MPIR_Sched_t steps) {
-    if (MPIDI_UCXVMM_ISENDRECV_DROPS_TYPE) {
-        MPIR_Datatype_add_ref_if_not_builtin(type);
-    }
-    return __real_MPIDU_Sched_pt2pt_send(address, count, type, tag, rank, comm, steps);
-}
-
 MPIDI_UCXVMM_HOOK(ucp_mem_map);
 MPIDI_UCXVMM_HOOK(ucp_mem_query);
 

@@ -1,5 +1,4 @@
-/* Puts and gets that involve GPU memory, and the synchronisation that completes them. The
- * accumulate family stays with MPICH's messages, which keep it ordered and atomic. */
+/* Puts and gets that involve GPU memory, and the synchronisation that completes them. */
 #include "ucxvmm_impl.h"
 
 static MPIDI_UCXVMM_win_t* state_of(MPIR_Win* window) {
@@ -48,9 +47,9 @@ static int start_locked(starter* start, int lane, const struct access* access,
     request->status.MPI_TAG = handed != NULL;
     const ucxvmm_peer peer = {MPIDI_UCXVMM_world_rank(comm, access->rank),
                               MPIDI_UCXVMM_TARGET_LANE(access->window, access->rank)};
-    error = MPIDI_UCXVMM_started(start(lane, peer, origin, target, MPIDI_UCXVMM_operation(request)),
-                                 &request);
+    error = MPIDI_UCXVMM_check(start(lane, peer, origin, target, MPIDI_UCXVMM_operation(request)));
     if (error) {
+        MPIDI_UCXVMM_discard_request(&request);
         return error;
     }
     ++state->pending;
@@ -134,9 +133,13 @@ static enum handler start_if_ours(starter* start, struct access access, MPIDI_wi
                 return MPIDIG_mpi_##name(address, count, type, rank, displacement, target_count,  \
                                          target_type, window MPIDI_UCXVMM_LIST request_argument); \
             default:                                                                              \
-                return MPIDI_UCX_stock_##name(address, count, type, rank, displacement,           \
-                                              target_count, target_type, window, av,              \
-                                              attributes MPIDI_UCXVMM_LIST request_argument);     \
+                MPIDI_UCXVMM_checked_buffer =                                                     \
+                    rank == window->comm_ptr->rank ? &access.address : NULL;                      \
+                error = MPIDI_UCX_stock_##name(address, count, type, rank, displacement,          \
+                                               target_count, target_type, window, av,             \
+                                               attributes MPIDI_UCXVMM_LIST request_argument);    \
+                MPIDI_UCXVMM_checked_buffer = NULL;                                               \
+                return error;                                                                     \
         }                                                                                         \
     }
 

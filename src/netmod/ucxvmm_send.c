@@ -1,7 +1,5 @@
 /* Sends. GPU memory goes to the library, and host memory to the stock netmod. */
-#include "ucxvmm_impl.h"
-
-_Thread_local bool MPIDI_UCXVMM_flag_sends;
+#include "ucxvmm_watch.h"
 
 struct message {
     const void* address;
@@ -24,12 +22,13 @@ static uint64_t tag_of(const struct message* message) {
                               to.comm->rank, (uint64_t)tag);
 }
 
-static void** host_copy_of(MPIR_Request* request) {
-    return MPIDI_UCXVMM_operation(request)->opaque;
+static uint64_t subject_of(struct envelope to) {
+    return MPIDI_UCX_init_tag(to.comm->recvcontext_id + MPIDI_UCXVMM_CONTEXT_OFFSET(to.attributes),
+                              0, (uint64_t)to.tag);
 }
 
 static void end_host_copy(MPIR_Request* request, ucs_status_t status) {
-    MPL_free(*host_copy_of(request));
+    MPL_free(MPIDI_UCXVMM_send_state(request)->host_copy);
     if (status != UCS_OK) {
         request->status.MPI_ERROR =
             MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT, ucs_status_string(status));
@@ -57,7 +56,7 @@ static int send_host_copy(const ucxvmm_buffer* buffer, const struct message* mes
         MPL_free(copy);
         return MPIDI_UCXVMM_check(code);
     }
-    *host_copy_of(request) = copy;
+    MPIDI_UCXVMM_send_state(request)->host_copy = copy;
     const ucp_request_param_t how = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
         .cb.send = on_host_copy_sent,
@@ -85,6 +84,7 @@ static int send_from_gpu(const ucxvmm_buffer* buffer, const struct message* mess
     MPIDI_UCXVMM_lock(lane);
     int error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__SEND, lane, to.comm, request);
     if (!error) {
+        MPIDI_UCXVMM_send_state(*request)->subject = subject_of(to);
         error =
             peer.rank == MPIDI_UCXVMM_STRANGER
                 ? send_host_copy(buffer, message,
@@ -99,27 +99,52 @@ static int send_from_gpu(const ucxvmm_buffer* buffer, const struct message* mess
     return error;
 }
 
-/* Returns false for host memory, which is the stock netmod's to send. */
-static bool send_if_on_gpu(const struct message* message, MPIR_Request** request, int* error) {
-    ucxvmm_buffer buffer;
-    bool on_gpu = false;
-    *error =
-        MPIDI_UCXVMM_inspect(message->address, message->count, message->type, &buffer, &on_gpu);
-    if (*error) {
-        return true;
+int MPIDI_UCXVMM_send_last_failure(MPI_Aint bytes, struct envelope to, MPIR_Request** request) {
+    const ucxvmm_failure failure = MPIDI_UCXVMM_last_failure;
+    const bool alone = to.comm->remote_size == 1 && to.comm->comm_kind == MPIR_COMM_KIND__INTRACOMM;
+    if (alone || !MPIDI_UCXVMM_job_has_gpus ||
+        MPIDI_UCXVMM_world_rank(to.comm, to.rank) == MPIDI_UCXVMM_STRANGER) {
+        /* Such a peer takes no message of the library's. */
+        MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_error(failure.code, failure.cause));
     }
-    if (on_gpu) {
-        *error = send_from_gpu(&buffer, message, request);
-    } else {
-        ucxvmm_count_stock_send(MPIDI_UCXVMM_size(message->count, message->type));
+    const ucxvmm_buffer buffer = MPIDI_UCXVMM_failed_bytes(bytes, &failure);
+    return send_from_gpu(&buffer, &(struct message){.to = to}, request);
+}
+
+static bool continues_a_failure(struct envelope to) {
+    return MPIDI_UCXVMM_a_watch_has_failed && MPIDI_UCXVMM_has_failed(subject_of(to));
+}
+
+/* Returns false for good data in host memory, which is the stock netmod's to send. */
+static bool send_if_ours(const struct message* message, MPIR_Request** request, int* error) {
+    const MPI_Aint bytes = MPIDI_UCXVMM_size(message->count, message->type);
+    if (bytes == 0 || !continues_a_failure(message->to)) {
+        ucxvmm_buffer buffer;
+        bool on_gpu = false;
+        *error =
+            MPIDI_UCXVMM_inspect(message->address, message->count, message->type, &buffer, &on_gpu);
+        if (!*error && !on_gpu) {
+            ucxvmm_count_stock_send(bytes);
+            return false;
+        }
+        *error = *error ? *error : send_from_gpu(&buffer, message, request);
+        if (!*error) {
+            return true;
+        }
+        if (MPIDI_UCXVMM_catch_for(subject_of(message->to))) {
+            MPIDI_UCXVMM_has_failed(subject_of(message->to)); /* words it for the peer */
+        } else if (MPIDI_UCXVMM_was_mistake()) {
+            return true;
+        }
     }
-    return on_gpu;
+    *error = MPIDI_UCXVMM_send_last_failure(bytes, message->to, request);
+    return true;
 }
 
 int MPIDI_UCXVMM_isend(const void* address, MPI_Aint count, MPI_Datatype type, int rank, int tag,
                        MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
                        MPIR_Request** request) {
-    if (MPIDI_UCXVMM_counting || MPIDI_UCXVMM_gpu_in_use()) {
+    if (MPIDI_UCXVMM_counting || MPIDI_UCXVMM_gpu_in_use() || MPIDI_UCXVMM_a_watch_has_failed) {
         const struct message message = {address,
                                         count,
                                         type,
@@ -127,7 +152,7 @@ int MPIDI_UCXVMM_isend(const void* address, MPI_Aint count, MPI_Datatype type, i
                                         MPIDI_UCXVMM_SYNCHRONOUS(attributes),
                                         MPIDI_UCXVMM_FAILURE_IN(attributes)};
         int error = MPI_SUCCESS;
-        if (send_if_on_gpu(&message, request, &error)) {
+        if (send_if_ours(&message, request, &error)) {
             return error;
         }
     }
@@ -141,7 +166,7 @@ int MPIDI_UCXVMM_issend(const void* address, MPI_Aint count, MPI_Datatype type, 
                         MPIR_Request** request) {
     const struct message message = {address, count, type, {rank, tag, comm, attributes}, true, 0};
     int error = MPI_SUCCESS;
-    return send_if_on_gpu(&message, request, &error)
+    return send_if_ours(&message, request, &error)
                ? error
                : MPIDI_UCX_stock_issend(address, count, type, rank, tag, comm, attributes, av,
                                         request);
@@ -150,13 +175,10 @@ int MPIDI_UCXVMM_issend(const void* address, MPI_Aint count, MPI_Datatype type, 
 int MPIDI_UCXVMM_isend_coll(const void* address, MPI_Aint count, MPI_Datatype type, int rank,
                             int tag, MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
                             MPIR_Request** request, MPIR_Errflag_t* failure) {
-    if (MPIDI_UCXVMM_flag_sends) {
-        *failure = MPIR_ERR_OTHER;
-    }
     const struct message message = {address, count,        type, {rank, tag, comm, attributes},
                                     false,   (int)*failure};
     int error = MPI_SUCCESS;
-    return send_if_on_gpu(&message, request, &error)
+    return send_if_ours(&message, request, &error)
                ? error
                : MPIDI_UCX_stock_isend_coll(address, count, type, rank, tag, comm, attributes, av,
                                             request, failure);
@@ -165,16 +187,15 @@ int MPIDI_UCXVMM_isend_coll(const void* address, MPI_Aint count, MPI_Datatype ty
 #endif
 
 /* MPICH's active messages, which carry accumulates and partitioned sends. It packs GPU data
- * first. */
+ * first. It has already counted the message, and would wait for it after an error. */
 int MPIDI_UCXVMM_am_isend(int rank, MPIR_Comm* comm, int handler, const void* header,
                           MPI_Aint header_size, const void* address, MPI_Aint count,
                           MPI_Datatype type, int lane, int peer_lane, MPIR_Request* request) {
     ucxvmm_buffer buffer;
-    const int error =
-        MPIDI_UCXVMM_inspect(address, count, type, &buffer, &MPIDI_UCXVMM_next_is_gpu);
-    return error ? error
-                 : MPIDI_UCX_stock_am_isend(rank, comm, handler, header, header_size, address,
-                                            count, type, lane, peer_lane, request);
+    MPIDI_UCXVMM_abort_on(
+        MPIDI_UCXVMM_inspect(address, count, type, &buffer, &MPIDI_UCXVMM_next_is_gpu));
+    return MPIDI_UCX_stock_am_isend(rank, comm, handler, header, header_size, address, count, type,
+                                    lane, peer_lane, request);
 }
 
 /* UCX cannot take a send back, and neither can we: it completes as if never cancelled. */

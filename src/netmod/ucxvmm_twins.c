@@ -28,13 +28,13 @@ int MPIDI_UCXVMM_twin_make(MPIDI_UCXVMM_twin* twin) {
 }
 
 int MPIDI_UCXVMM_twin_fetch(const MPIDI_UCXVMM_twin* twin) {
-    return twin->allocation ? MPIR_Localcopy(twin->address, twin->count, twin->type, twin->host,
-                                             twin->count, twin->type)
+    return twin->allocation ? MPIDI_UCXVMM_copy(twin->address, twin->count, twin->type, twin->host,
+                                                twin->count, twin->type)
                             : MPI_SUCCESS;
 }
 
 int MPIDI_UCXVMM_twin_store(const MPIDI_UCXVMM_twin* twin, MPI_Aint count) {
-    return twin->allocation ? MPIR_Localcopy(twin->host, count, twin->type, (void*)twin->address,
-                                             count, twin->type)
+    return twin->allocation ? MPIDI_UCXVMM_copy(twin->host, count, twin->type, (void*)twin->address,
+                                                count, twin->type)
                             : MPI_SUCCESS;
 }

@@ -185,6 +185,7 @@ int MPIDI_UCXVMM_describe(const void* address, MPI_Aint count, MPI_Datatype type
     }
     buffer->address = address;
     buffer->count = count;
+    buffer->failure = NULL;
     return describe_element(type, 0, &buffer->element);
 }
 
@@ -199,6 +200,14 @@ int MPIDI_UCXVMM_inspect(const void* address, MPI_Aint count, MPI_Datatype type,
         return error;
     }
     return MPIDI_UCXVMM_check(ucxvmm_touches_gpu(buffer, 0, count * buffer->element.size, on_gpu));
+}
+
+int MPIDI_UCXVMM_cpu_reaches(const void* address, MPI_Aint count, MPI_Datatype type, bool* answer) {
+    ucxvmm_buffer buffer;
+    bool on_gpu = false;
+    *answer = true;
+    const int error = MPIDI_UCXVMM_inspect(address, count, type, &buffer, &on_gpu);
+    return error || !on_gpu ? error : MPIDI_UCXVMM_check(ucxvmm_cpu_reaches(&buffer, answer));
 }
 
 int MPIDI_UCXVMM_type_free(MPIR_Datatype* type) {

@@ -23,15 +23,9 @@
 /* Ranks connect as communicators are made, and a job may never make MPI_COMM_WORLD. */
 #define MPIDI_UCXVMM_CONNECTS_BY_COMM MPIDI_UCXVMM_SINCE(5, 0)
 
-/* MPICH's collectives go on after a rank has failed, and pass the news along. */
-#if defined(HAVE_TAG_ERROR_BITS) && !MPIDI_UCXVMM_SINCE(4, 2)
-#define MPIDI_UCXVMM_SPREADS_FAILURE 1
-#else
-#define MPIDI_UCXVMM_SPREADS_FAILURE 0
-#endif
-
-/* Faults that ucxvmm_repairs.c mends. */
-#define MPIDI_UCXVMM_ISENDRECV_DROPS_TYPE (!MPIDI_UCXVMM_SINCE(4, 2))
+/* Faults that ucxvmm_coll_restarts.c and ucxvmm_repairs.c mend. */
+#define MPIDI_UCXVMM_ALLGATHERS_ONCE (!MPIDI_UCXVMM_SINCE(4, 2))
+#define MPIDI_UCXVMM_TREES_RUN_ONCE (!MPIDI_UCXVMM_SINCE(4, 3))
 #define MPIDI_UCXVMM_WINDOWS_MOVE (!MPIDI_UCXVMM_SINCE(4, 2))
 
 /* ---- Changed in 4.2 ---- */
@@ -104,12 +98,21 @@ typedef int MPIDI_UCXVMM_progress_option;
 
 /* ---- Changed in 4.3 ---- */
 
+/* A collective's request, whose lane is the one that a wait polls. */
+#if MPIDI_UCXVMM_SINCE(4, 3)
+#define MPIDI_UCXVMM_REQUEST_ON(comm, kind) MPID_Request_create_from_comm(kind, comm)
+#else
+#define MPIDI_UCXVMM_REQUEST_ON(comm, kind) MPIR_Request_create(kind)
+#endif
+
 /* A hook that runs on every poll, whichever the lane. */
 #if MPIDI_UCXVMM_SINCE(4, 3)
 #define MPIDI_UCXVMM_HOOK_PARAMETERS int lane ATTRIBUTE((unused)), int *made_progress
+#define MPIDI_UCXVMM_HOOK_ARGUMENTS lane, made_progress
 #define MPIDI_UCXVMM_REGISTER_HOOK(hook, id) MPIR_Progress_hook_register(-1, hook, id)
 #else
 #define MPIDI_UCXVMM_HOOK_PARAMETERS int* made_progress
+#define MPIDI_UCXVMM_HOOK_ARGUMENTS made_progress
 #define MPIDI_UCXVMM_REGISTER_HOOK(hook, id) MPIR_Progress_hook_register(hook, id)
 #endif
 
@@ -125,7 +128,6 @@ typedef int MPIDI_UCXVMM_progress_option;
 
 /* The flag of a collective also says whether MPICH called it for its own ends. */
 typedef int MPIDI_UCXVMM_failure;
-#define MPIDI_UCXVMM_HAS_FAILED(flag) (MPIR_COLL_ATTR_HAS_ERR(flag) != 0)
 #define MPIDI_UCXVMM_IS_INTERNAL(flag) (((flag)&MPIR_COLL_ATTR_SYNC) != 0)
 
 #define MPIDI_UCXVMM_ADDRESS_OF(world_rank) MPIDIU_lpid_to_av((MPIR_Lpid)(world_rank))
@@ -147,7 +149,6 @@ typedef int MPIDI_UCXVMM_failure;
 #define MPIDI_UCXVMM_PUBLIC_TYPE(builtin) (builtin)
 
 typedef MPIR_Errflag_t MPIDI_UCXVMM_failure;
-#define MPIDI_UCXVMM_HAS_FAILED(flag) ((flag) != MPIR_ERR_NONE)
 #define MPIDI_UCXVMM_IS_INTERNAL(flag) 0
 
 #define MPIDI_UCXVMM_ADDRESS_OF(world_rank) (&MPIDIU_get_av(0, world_rank))

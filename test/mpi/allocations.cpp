@@ -34,7 +34,7 @@ bool asked_by_the_library() {
 
 }  // namespace
 
-Allocations::Allocations(int skip, std::size_t most_bytes) : skip_(skip), most_bytes_(most_bytes) {
+Allocations::Allocations(int skip, Lack lack) : skip_(skip), lack_(lack) {
     asked_by_the_library();  // the first backtrace loads a library
     watching = this;
 }
@@ -44,14 +44,13 @@ Allocations::~Allocations() {
 }
 
 bool Allocations::refuse(std::size_t bytes) {
-    if (watching == nullptr || watching->failed_ || !asked_by_the_library()) {
+    if (watching == nullptr ||
+        (watching->lack_ == Lack::brief ? watching->failed_ : bytes <= (64U << 10U)) ||
+        !asked_by_the_library()) {
         return false;
     }
-    if (bytes > watching->most_bytes_) {
-        return true;
-    }
     watching->bytes_ += bytes;
-    watching->failed_ = watching->skip_-- == 0;
+    watching->failed_ = watching->failed_ || watching->skip_-- == 0;
     return watching->failed_;
 }
 

@@ -2,14 +2,17 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 namespace kit {
 
 class Allocations {
   public:
-    // Lets `skip` of them succeed and fails the next. Those over `most_bytes` all fail.
-    explicit Allocations(int skip = -1, std::size_t most_bytes = SIZE_MAX);
+    enum class Lack {
+        brief,   // lets `skip` of them succeed, and fails only the next
+        lasting  // counts only those over 64 KiB, and fails all of them after the first `skip`
+    };
+
+    explicit Allocations(int skip = -1, Lack lack = Lack::brief);
     Allocations(const Allocations&) = delete;
     Allocations& operator=(const Allocations&) = delete;
     ~Allocations();
@@ -21,7 +24,7 @@ class Allocations {
 
   private:
     int skip_;
-    std::size_t most_bytes_;
+    Lack lack_;
     bool failed_ = false;
     std::size_t bytes_ = 0;
 };

@@ -1,7 +1,7 @@
 // The collectives that move data. Blocks have gaps, and other gaps where they arrive.
 #include <list>
 
-#include "test/mpi/group.hpp"
+#include "test/mpi/every_collective.hpp"
 
 namespace kit {
 namespace {
@@ -273,6 +273,18 @@ TEST_F(Collectives, AnUnmappedBufferFailsOnEveryRankThatNeedsIt) {
         EXPECT_EQ(class_of(error), rank() == root ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
         EXPECT_TRUE(array.untouched());
     }
+}
+
+using PersistentCollectives = EveryCollective;
+
+TEST_F(PersistentCollectives, ReadTheirInputAtEachStart) {
+    const auto check_call = [&](const Call& call) {
+        before_start = [&] { prepare(call); };
+        expect_success(call);
+    };
+    for_each(within_a_group(), check_call);
+    split_in_two();
+    for_each(between_groups(), check_call);
 }
 
 }  // namespace

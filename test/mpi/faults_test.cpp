@@ -15,20 +15,30 @@ using ucxvmm::text;
 
 enum class Operation { message, loan, put, get, pack, allreduce };
 
+// With a table, so that a program is uploaded too.
+Type three_blocks(int bytes) {
+    const int block = bytes / 12;
+    const std::array places{0, 3 * block, block + 1};
+    return Type::make(MPI_Type_create_indexed_block, 3, block, places.data(), MPI_INT);
+}
+
 struct Case {
     const char* name;
     Operation operation;
     Kind from;
     Kind to;
     int bytes;
+    Type (*type)(int bytes) = three_blocks;
 };
 
 std::ostream& operator<<(std::ostream& out, const Case& which) {
     return out << which.name;
 }
 
+enum class Cause { driver, allocation, shortage };
+
 struct Fault {
-    bool of_driver;
+    Cause cause;
     bool at_sender;
     int skip;
 };
@@ -37,40 +47,37 @@ constexpr int kNever = 1 << 30;
 
 class Faults : public Pair, public testing::WithParamInterface<Case> {
   protected:
-    void sweep(bool of_driver) {
+    void sweep(Cause cause) {
         // The simulated driver keeps a file open from its first import on, and a loan may lapse.
         const End large{Kind::device, {MPI_BYTE, kLarge}};
         exchange(large, large, best_route());
-        run({of_driver, true, kNever});
+        run({cause, true, kNever});
         start_afresh();
         const Usage before = settled_usage();
         for (const bool at_sender : {true, false}) {
             for (int skip = 0, reached = 1; reached != 0; ++skip) {
-                reached = run({of_driver, at_sender, skip}) ? 1 : 0;
-                run({of_driver, at_sender, kNever});
-                start_afresh();
+                type_ = GetParam().type(GetParam().bytes);
+                reached = run({cause, at_sender, skip}) ? 1 : 0;
+                run({cause, at_sender, kNever});
+                if (simulated() || reached == 0) {  // a GPU takes too long
+                    start_afresh();
+                }
             }
         }
         const Usage after = settled_usage();
-        EXPECT_LE(after.device, before.device);
+        EXPECT_TRUE(!simulated() || after.device <= before.device);
         EXPECT_LE(after.files, before.files);
         // UCX's pools grow when a fallback needs them.
         EXPECT_LE(after.heap - before.heap, 4 << 20);
         const bool host_only = GetParam().from == Kind::host && GetParam().to == Kind::host;
         const bool loads_kernels = !host_only && GetParam().operation != Operation::loan;
-        EXPECT_GT(faults_, loads_kernels ? 10 : 0);
-        note(text(GetParam(), ": ", faults_, of_driver ? " driver calls" : " allocations",
+        EXPECT_GT(faults_, loads_kernels && simulated() && cause != Cause::shortage ? 10 : 0);
+        constexpr std::array kWhat{" driver calls", " allocations", " large allocations"};
+        note(text(GetParam(), ": ", faults_, kWhat.at(static_cast<std::size_t>(cause)),
                   " failed, of which ", errors_, " gave an error"));
     }
 
   private:
-    // With a table, so that a program is uploaded too.
-    static Type irregular(int bytes) {
-        const int block = bytes / 12;
-        const std::array places{0, 3 * block, block + 1};
-        return Type::make(MPI_Type_create_indexed_block, 3, block, places.data(), MPI_INT);
-    }
-
     // So that the next operation loads kernels, pins staging and maps memory again.
     void start_afresh() {
         MPI_Barrier(comm);
@@ -108,14 +115,17 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
         MPI_Barrier(comm);
         int error = MPI_SUCCESS;
         bool met = false;
-        if (fault_.of_driver) {
+        if (fault_.cause == Cause::driver) {
             const Failing failing("*", fault_.skip, here ? 1 : 0);
             error = call();
             met = here && *SIMULATED(cuSimFirstFailure)() != '\0';
         } else {
             // A new thread has no spare blocks to draw on.
             std::thread([&] {
-                const Allocations allocations(here ? fault_.skip : kNever);
+                const Allocations allocations(here ? fault_.skip : kNever,
+                                              fault_.cause == Cause::shortage
+                                                  ? Allocations::Lack::lasting
+                                                  : Allocations::Lack::brief);
                 error = call();
                 met = allocations.failed();
             }).join();
@@ -127,7 +137,7 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
         if (error != MPI_SUCCESS) {
             EXPECT_TRUE(met_) << text_of(error);
             const bool told = !here && GetParam().operation == Operation::allreduce;
-            const char* cause = fault_.of_driver ? "CUDA_ERROR_UNKNOWN" : "memory";
+            const char* cause = fault_.cause == Cause::driver ? "CUDA_ERROR_UNKNOWN" : "memory";
             EXPECT_TRUE(told || text_of(error).find(cause) != std::string::npos) << text_of(error);
         }
     }
@@ -138,10 +148,13 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
         if (GetParam().operation == Operation::loan) {
             EXPECT_EQ(transfer(), MPI_SUCCESS);
             array.refill(sender ? seed_ : 0);
+            Array other(Kind::device, {MPI_BYTE, kSmall});
+            EXPECT_TRUE(lend_once(other, other.type));
         }
         with_fault(transfer);
         // A short send, or one from the host, is complete before the receiver has its turn.
-        const bool may_be_gone = GetParam().bytes == kSmall || GetParam().from == Kind::host;
+        const bool may_be_gone =
+            GetParam().bytes <= UCXVMM_EAGER_BYTES || GetParam().from == Kind::host;
         EXPECT_TRUE(failed_[0] == failed_[1] || (!failed_[0] && may_be_gone));
         if (sender || !failed_[1]) {
             EXPECT_TRUE(array.holds(message_of(type_, seed_)));
@@ -154,7 +167,8 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
         const bool source = sender == put;
         const Array array(source ? GetParam().from : GetParam().to, type_, source ? seed_ : 0);
         MPI_Win window = MPI_WIN_NULL;
-        MPI_Win_create(array.data(), type_.span().second, 1, MPI_INFO_NULL, comm, &window);
+        MPI_Win_create(array.data(), type_.span().first + type_.span().second, 1, MPI_INFO_NULL,
+                       comm, &window);
         MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
         MPI_Win_fence(0, window);
         with_fault([&] {
@@ -196,7 +210,7 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
         }
     }
 
-    Type type_ = irregular(GetParam().bytes);
+    Type type_ = GetParam().type(GetParam().bytes);
     std::uint64_t seed_ = 0;
     Fault fault_{};
     bool met_ = false;
@@ -207,12 +221,11 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
 
 TEST_P(Faults, OfTheDriverGiveTheRightBytesOrAnError) {
     NEEDS_SIMULATED_DRIVER("to fail its calls");
-    sweep(true);
+    sweep(Cause::driver);
 }
 
 TEST_P(Faults, OfAllocationsGiveTheRightBytesOrAnError) {
-    NEEDS_SIMULATED_DRIVER("to reset the device hundreds of times");
-    sweep(false);
+    sweep(Cause::allocation);
 }
 
 constexpr int kTwoChunks = 600'000;
@@ -232,6 +245,33 @@ INSTANTIATE_TEST_SUITE_P(
                     Case{"pack_device", Operation::pack, Kind::device, Kind::host, kLarge},
                     Case{"pack_host", Operation::pack, Kind::host, Kind::host, kLarge},
                     Case{"allreduce", Operation::allreduce, Kind::device, Kind::device, kLarge}),
+    testing::PrintToStringParamName());
+
+// The reserve cannot make up for these, as it does for a single failure.
+class LastingFaults : public Faults {};
+
+TEST_P(LastingFaults, OfLargeAllocationsGiveTheRightBytesOrAnError) {
+    sweep(Cause::shortage);
+}
+
+constexpr int kTable = 30'000;
+
+INSTANTIATE_TEST_SUITE_P(
+    Each, LastingFaults,
+    testing::Values(
+        Case{"short_on_loan", Operation::loan, Kind::device, Kind::device, 8000, Type::scattered},
+        Case{"long_device", Operation::message, Kind::device, Kind::device, kTable,
+             Type::scattered},
+        Case{"long_pool", Operation::message, Kind::pool, Kind::device, kTable, Type::scattered},
+        Case{"long_to_host", Operation::message, Kind::device, Kind::host, kTable, Type::scattered},
+        Case{"long_from_host", Operation::message, Kind::host, Kind::device, kTable,
+             Type::scattered},
+        Case{"chunks_to_host", Operation::message, Kind::device, Kind::host, kTwoChunks},
+        Case{"chunks_from_host", Operation::message, Kind::host, Kind::device, kTwoChunks},
+        Case{"put", Operation::put, Kind::device, Kind::device, kTable, Type::scattered},
+        Case{"get", Operation::get, Kind::device, Kind::device, kTable, Type::scattered},
+        Case{"pack_device", Operation::pack, Kind::device, Kind::host, kTable, Type::scattered},
+        Case{"allreduce", Operation::allreduce, Kind::device, Kind::host, kTwoChunks}),
     testing::PrintToStringParamName());
 
 }  // namespace

@@ -4,8 +4,10 @@
 #include <cstdlib>
 #include <iostream>
 #include <string_view>
+#include <thread>
 
 #include "base/stats.hpp"
+#include "test/support/draw.hpp"
 
 namespace kit {
 namespace {
@@ -106,6 +108,18 @@ Type Type::adopt(MPI_Datatype made) {
 Type Type::strided(int bytes, int block_bytes) {
     return make(MPI_Type_vector, bytes / block_bytes, block_bytes / 4, block_bytes / 4 + 1,
                 MPI_INT);
+}
+
+Type Type::scattered(int bytes) {
+    const Draw draw = seeded(1);
+    std::vector<int> lengths;
+    std::vector<int> places;
+    for (int left = bytes, place = 0; left > 0; left -= lengths.back()) {
+        lengths.push_back(std::min(left, draw(1, 2)));
+        places.push_back(place += draw(3, 5));
+    }
+    return make(MPI_Type_indexed, static_cast<int>(lengths.size()), lengths.data(), places.data(),
+                MPI_BYTE);
 }
 
 Type Type::times(int how_many) const {
@@ -286,6 +300,23 @@ void Pair::exchange(const End& from, const End& to, const std::string& sent_by,
     EXPECT_EQ(bytes_received(), from.type.bytes());
     EXPECT_EQ(status.MPI_SOURCE, peer);
     EXPECT_EQ(status.MPI_TAG, 5);
+}
+
+bool Pair::lend_once(Array& array, const Type& sent) {
+    int lent = 0;
+    for (std::uint64_t round = 1; round < kLoanRounds && lent == 0; ++round) {
+        array.refill(sender ? round : 0);
+        const Traffic traffic;
+        MPI_Request request = sender ? start_send(array) : start_receive(array);
+        // The sender's patience starts when it waits.
+        std::this_thread::sleep_for(std::chrono::microseconds(sender ? 3000 : 0));
+        EXPECT_EQ(wait(request), MPI_SUCCESS);
+        EXPECT_TRUE(sender || array.holds(message_of(sent, round)));
+        EXPECT_EQ(sender ? traffic.sent() : traffic.received(), "eager");
+        lent = traffic.on("eager").launches == 0 ? 1 : 0;
+        MPI_Bcast(&lent, 1, MPI_INT, 0, comm);
+    }
+    return lent != 0;
 }
 
 }  // namespace kit

@@ -57,6 +57,9 @@ class Type {
     // Ints in blocks, with a gap of one int after each.
     static Type strided(int bytes, int block_bytes = 8);
 
+    // Blocks of one and two bytes at uneven distances, for a table ten times the size of the data.
+    static Type scattered(int bytes);
+
     operator MPI_Datatype() const { return *handle_; }  // NOLINT(google-explicit-constructor)
 
     [[nodiscard]] Type times(int how_many) const;
@@ -116,6 +119,9 @@ class Traffic {
 
 inline constexpr int kUnusedTag = 30'000;
 
+// Enough messages to outlast the longest pause in lending.
+inline constexpr std::uint64_t kLoanRounds = 600;
+
 inline constexpr int kSmall = 1000;
 inline constexpr int kLarge = 100'000;
 inline constexpr int kManyChunks = 5'000'000;
@@ -141,6 +147,10 @@ class Pair : public testing::Test {
     // One message. Checks its bytes, the sentinels, its status and the route at both ends.
     void exchange(const End& from, const End& to, const std::string& sent_by,
                   const std::string& received_by = "");
+
+    // Sends until a short message arrives without the sender's packing it. Tells whether one did,
+    // in which case the next from a familiar buffer is lent too.
+    bool lend_once(Array& array, const Type& sent);
 
     MPI_Comm comm = MPI_COMM_NULL;
     int peer = 0;

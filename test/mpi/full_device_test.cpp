@@ -36,10 +36,11 @@ class FullDevice : public Pair {
 
 TEST_F(FullDevice, ALongMessageIsStagedOnTheHost) {
     const Array array(Kind::vmm_private, Type::strided(kLarge), sender ? 1 : 0);
-    const Traffic traffic;
-    without_room_for(4 * kGranule,
-                     [&] { EXPECT_EQ(sender ? send(array) : receive(array), MPI_SUCCESS); });
-    EXPECT_EQ(sender ? traffic.sent() : traffic.received(), "pipeline");
+    without_room_for(4 * kGranule, [&] {
+        const Traffic traffic;
+        EXPECT_EQ(sender ? send(array) : receive(array), MPI_SUCCESS);
+        EXPECT_EQ(sender ? traffic.sent() : traffic.received(), "pipeline");
+    });
     EXPECT_TRUE(array.holds(message_of(array.type, 1)));
 }
 

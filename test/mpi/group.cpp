@@ -39,6 +39,12 @@ int Group::run(const std::function<int()>& blocking, const Start& nonblocking,
     } else if (form == Form::nonblocking) {
         error = nonblocking(&request);
     } else if (error = persistent(&request); error == MPI_SUCCESS) {
+        if (before_start) {
+            before_start();
+            MPI_Start(&request);
+            EXPECT_EQ(MPI_Wait(&request, &status), MPI_SUCCESS);
+            before_start();
+        }
         error = MPI_Start(&request);
     }
     if (error == MPI_SUCCESS) {

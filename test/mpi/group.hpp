@@ -40,6 +40,8 @@ class Group : public testing::Test {
     Form form = Form::blocking;
     Kind kind = Kind::device;
     int bytes = kLarge;  // of a block
+    // If set, a persistent request is started twice, and this is called before each start.
+    std::function<void()> before_start;
 
   private:
     bool mixed_ = false;

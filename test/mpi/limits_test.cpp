@@ -27,6 +27,14 @@ class Limits : public Pair {
         EXPECT_EQ(class_of(error), MPI_ERR_TYPE);
         EXPECT_NE(text_of(error).find(cause), std::string::npos) << text_of(error);
         EXPECT_LT(allocations.bytes(), 4U << 20U);
+        EXPECT_EQ(
+            class_of(MPI_Sendrecv_replace(array.data(), 1, type, peer, 0, peer, 0, comm, &status)),
+            MPI_ERR_TYPE);
+        MPI_Barrier(comm);
+        int found = 0;
+        MPI_Iprobe(peer, 0, comm, &found, &status);
+        EXPECT_EQ(found, 0);
+        MPI_Barrier(comm);
     }
 };
 
@@ -70,24 +78,33 @@ TEST_F(Limits, OfLevelsOfGaps) {
     EXPECT_TRUE(to.get() == places);
 }
 
-// The first send fails while it compiles the type, and the second while it writes the offer.
-TEST_F(Limits, ATableThatDoesNotFitIsAnErrorAndNothingIsSent) {
-    std::vector<int> places = counting(0, 200'000, 2);
-    std::swap(places.front(), places.back());
-    const Type table =
-        Type::make(MPI_Type_create_indexed_block, 200'000, 1, places.data(), MPI_INT);
-    const Array array(Kind::device, table);
-    for (int round = 0; sender && round < (best_route() == "direct" ? 2 : 1); ++round) {
+TEST_F(Limits, ATypeThatOneSideHasNoRoomForIsAnErrorAtBoth) {
+    for (const bool at_sender : {true, false}) {
+        const Array array(Kind::device, Type::scattered(kLarge));
         {
-            const Allocations scarce(-1, 1 << 20);
-            EXPECT_EQ(class_of(send(array)), MPI_ERR_NO_MEM);
+            const Allocations scarce(sender == at_sender ? 0 : -1, Allocations::Lack::lasting);
+            const int error = sender ? send(array) : receive(array);
+            EXPECT_EQ(class_of(error), MPI_ERR_NO_MEM) << text_of(error);
         }
-        Bytes packed(table.bytes());
-        int position = 0;
-        MPI_Pack(array.data(), 1, table, packed.data(), static_cast<int>(packed.size()), &position,
-                 comm);
+        EXPECT_TRUE(array.untouched());
+        exchange({Kind::device, array.type}, {Kind::device, array.type}, best_route());
     }
-    exchange({Kind::device, table}, {Kind::device, table}, best_route());
+}
+
+TEST_F(Limits, ATableWithNoRoomToTravelIsLeftBehindUntilThereIs) {
+    const End plain{Kind::device, {MPI_BYTE, kLarge}};
+    for (const bool at_sender : {true, false}) {
+        const End table{Kind::device, Type::scattered(kLarge)};
+        const Array array(Kind::device, table.type);
+        Bytes packed(kLarge);
+        int position = 0;
+        MPI_Pack(array.data(), 1, table.type, packed.data(), kLarge, &position, comm);
+        {
+            const Allocations scarce(sender == at_sender ? 0 : -1, Allocations::Lack::lasting);
+            exchange(table, plain, staged_route());
+        }
+        exchange(table, plain, best_route());
+    }
 }
 
 }  // namespace

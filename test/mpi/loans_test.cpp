@@ -11,27 +11,6 @@ using std::chrono::microseconds;
 
 class Loans : public Pair {
   protected:
-    // Enough to outlast the longest pause in lending.
-    static constexpr std::uint64_t kRounds = 600;
-
-    // Sends until a message arrives without the sender's packing it. Tells whether one did.
-    bool lend_once(Array& array) {
-        int lent = 0;
-        for (std::uint64_t round = 1; round < kRounds && lent == 0; ++round) {
-            array.refill(sender ? round : 0);
-            const Traffic traffic;
-            MPI_Request request = sender ? start_send(array) : start_receive(array);
-            // The sender's patience starts when it waits.
-            std::this_thread::sleep_for(microseconds(sender ? 3000 : 0));
-            EXPECT_EQ(wait(request), MPI_SUCCESS);
-            EXPECT_TRUE(sender || array.holds(message_of(sent, round)));
-            EXPECT_EQ(sender ? traffic.sent() : traffic.received(), "eager");
-            lent = traffic.on("eager").launches == 0 ? 1 : 0;
-            MPI_Bcast(&lent, 1, MPI_INT, 0, comm);
-        }
-        return lent != 0;
-    }
-
     const Type sent = Type::strided(kSmall);
     const Type received = Type::strided(kSmall, 20);
 };
@@ -42,7 +21,7 @@ TEST_F(Loans, AWaitingReceiveCopiesInOneKernel) {
     }
     for (const Kind kind : {Kind::device, Kind::vmm}) {
         Array array(kind, sender ? sent : received);
-        EXPECT_TRUE(lend_once(array));
+        EXPECT_TRUE(lend_once(array, sent));
         // The next is on loan too, and must complete though nobody borrows it.
         array.refill(sender ? 7 : 0);
         if (sender) {
@@ -60,7 +39,7 @@ TEST_F(Loans, AWaitingReceiveCopiesInOneKernel) {
 // The receiver comes at about the time that the sender stops waiting for it.
 TEST_F(Loans, TheSenderMayOverwriteOrFreeItsBufferOnReturn) {
     std::optional<Array> array;
-    for (std::uint64_t round = 1; round < kRounds; ++round) {
+    for (std::uint64_t round = 1; round < kLoanRounds; ++round) {
         if (!array) {
             array.emplace(sender || round % 7 != 0 ? Kind::device : Kind::host,
                           sender ? sent : received);

@@ -281,22 +281,9 @@ TEST_F(Reductions, OfMoreThanFitsInOnePass) {
     EXPECT_TRUE(data.get() == sums(0, kCount));
 }
 
-// Of the library that is loaded, which may be newer than the header.
-std::pair<int, int> mpich_series() {
-    std::string text(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
-    int length = 0;
-    MPI_Get_library_version(text.data(), &length);
-    const std::string release = text.substr(text.find(':') + 1);
-    return {std::stoi(release), std::stoi(release.substr(release.find('.') + 1))};
-}
-
 TEST_F(Reductions, AnUnmappedBufferFailsOnEveryRank) {
     const Reservation hole(kGranule);
     in_every_way([&] {
-        // MPICH computes short ones. From 4.2 on it cannot tell the others, so the job ends.
-        if (bytes <= UCXVMM_EAGER_BYTES && mpich_series() >= std::pair(4, 2)) {
-            return;
-        }
         const Numbers in(terms(count()), kind);
         const Numbers out(blank(count()), kind);
         const void* source = rank() == root ? hole.data() : static_cast<void*>(in.data());

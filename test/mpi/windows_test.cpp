@@ -319,5 +319,41 @@ TEST_F(Windows, APutNeedsAnEpochAndRoom) {
     EXPECT_TRUE(exposed.untouched());
 }
 
+TEST_F(Windows, AnUnmappedBufferAtTheOriginIsRefusedAndTheEpochEnds) {
+    const Reservation hole(kGranule);
+    const Numbers<int> exposed(counting(1, 1));
+    const Numbers<int> numbers(counting(1, 3));
+    const Window window(exposed.data(), sizeof(int));
+    void* bad = hole.data();
+    int* good = numbers.data();
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Win_lock_all(0, window);
+    for (const int to : {next, rank()}) {
+        int call = 0;
+        for (const int error :
+             {MPI_Put(bad, 1, MPI_INT, to, 0, 1, MPI_INT, window),
+              MPI_Get(bad, 1, MPI_INT, to, 0, 1, MPI_INT, window),
+              MPI_Accumulate(bad, 1, MPI_INT, to, 0, 1, MPI_INT, MPI_SUM, window),
+              MPI_Raccumulate(bad, 1, MPI_INT, to, 0, 1, MPI_INT, MPI_SUM, window, &request),
+              MPI_Get_accumulate(bad, 1, MPI_INT, good, 1, MPI_INT, to, 0, 1, MPI_INT, MPI_SUM,
+                                 window),
+              MPI_Rget_accumulate(good, 1, MPI_INT, bad, 1, MPI_INT, to, 0, 1, MPI_INT, MPI_SUM,
+                                  window, &request),
+              MPI_Fetch_and_op(bad, good, MPI_INT, to, 0, MPI_SUM, window),
+              MPI_Fetch_and_op(good, bad, MPI_INT, to, 0, MPI_SUM, window),
+              MPI_Compare_and_swap(bad, good, good + 1, MPI_INT, to, 0, window),
+              MPI_Compare_and_swap(good, bad, good + 1, MPI_INT, to, 0, window),
+              MPI_Compare_and_swap(good + 1, good, bad, MPI_INT, to, 0, window)}) {
+            EXPECT_EQ(class_of(error), MPI_ERR_BUFFER) << "call " << call << " to " << to;
+            ++call;
+        }
+    }
+    EXPECT_EQ(MPI_Fetch_and_op(bad, good + 2, MPI_INT, next, 0, MPI_NO_OP, window), MPI_SUCCESS);
+    EXPECT_EQ(MPI_Win_unlock_all(window), MPI_SUCCESS);
+    MPI_Barrier(comm);
+    EXPECT_EQ(exposed.get(), counting(1, 1));
+    EXPECT_EQ(numbers.get(), (std::vector{1, 2, 1}));
+}
+
 }  // namespace
 }  // namespace kit

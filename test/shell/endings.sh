@@ -10,8 +10,22 @@ a_reset_before_finalize_is_silent() {
 
 messages_arrive_when_the_heap_is_used_up() {
     local output
-    output=$(launch 60 2 "$programs/test/jobs" starved 2>&1) || { echo "$output" && return 1; }
+    output=$(launch 60 2 "$programs/test/failing_jobs" starved 2>&1) || { echo "$output" && return 1; }
     [[ $(sort -u <<<"$output") == right ]]
+}
+
+a_table_beyond_the_memory_arrives_or_fails_at_both() {
+    local output
+    output=$(launch 200 2 "$programs/test/failing_jobs" cramped 2>&1) || { echo "$output" && return 1; }
+    printf '%s\n' "$output"
+    [[ $(sort -u <<<"$output") == $'rank 0 short: refused\nrank 0 short: right\nrank 1 short: right' ]]
+}
+
+an_error_that_mpich_would_drop_ends_the_job() {
+    local job
+    for job in alone to-itself fetch partitioned-send partitioned-receive; do
+        aborts_with 'not mapped' 2 "$programs/test/failing_jobs" $job || return
+    done
 }
 
 ranks_of_two_releases_do_not_start() {
@@ -98,5 +112,7 @@ check a_reset_before_finalize_is_silent
 check ranks_of_two_releases_do_not_start
 check a_malformed_message_ends_the_job
 check messages_arrive_when_the_heap_is_used_up
+check a_table_beyond_the_memory_arrives_or_fails_at_both
+check an_error_that_mpich_would_drop_ends_the_job
 check shared_memory_is_the_users_alone
 check a_killed_rank_ends_the_job_and_leaves_nothing

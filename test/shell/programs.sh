@@ -56,8 +56,15 @@ a_spawned_process_gets_gpu_data() {
     prints '^0 trades went wrong' launch "$limit" 1 "$programs/test/jobs" spawn
 }
 
-an_unmapped_input_gives_no_rank_a_result() {
-    aborts_with 'not mapped' 2 "$programs/test/jobs" unmapped && ! grep 'got a result' "$scratch/aborted.out"
+only_the_device_of_a_buffer_gets_a_context() {
+    local output
+    output=$(launch "$limit" 2 "$programs/test/jobs" contexts 2>&1) || return
+    printf '%s\n' "$output"
+    [[ $(LC_ALL=C sort -u <<<"$output") == $'0 trades went wrong\nactive:\nactive: last\nright' ]]
+}
+
+a_failed_allocation_without_mpi_leaves_no_work_behind() {
+    prints '^refused=[1-9][0-9]+ wrong=0$' timeout "$limit" "$programs/test/without_reserve"
 }
 
 finalize_copes_with_requests_left_behind() {
@@ -144,7 +151,8 @@ if [[ $("$prefix/bin/mpichversion" --version) == *[[:space:]]4.[0-2].* ]]; then
 else
     check a_spawned_process_gets_gpu_data
 fi
-check an_unmapped_input_gives_no_rank_a_result
+check only_the_device_of_a_buffer_gets_a_context
+check a_failed_allocation_without_mpi_leaves_no_work_behind
 check finalize_copes_with_requests_left_behind
 check finalize_never_hangs_over_tcp
 check no_support_is_claimed_without_a_gpu

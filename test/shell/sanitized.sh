@@ -27,7 +27,7 @@ under() {
 
 asan_jobs() {
     mpi 2 "-$elsewhere" && UCXVMM_SAME_NODE=off mpi 2 '*Modes.*:Routes.*:Windows.*' &&
-        mpi 2 '*Faults.OfTheDriver*' && mpi 2 '*Faults.OfAllocations*' && mpi 4 'Soak.*'
+        mpi 2 '*Faults.OfTheDriver*' && mpi 2 '*Faults.Of*Allocations*' && mpi 4 'Soak.*'
 }
 
 tsan_jobs() {

@@ -9,9 +9,13 @@
 #define MPIDI_NM_am_isend MPIDI_UCX_stock_am_isend
 #define MPIDI_NM_am_isend_reply MPIDI_UCX_stock_am_isend_reply
 #define MPIDI_NM_isend_coll MPIDI_UCX_stock_isend_coll
+#define MPIDI_NM_mpi_accumulate MPIDI_UCX_stock_accumulate
 #define MPIDI_NM_mpi_cancel_recv MPIDI_UCX_stock_cancel_recv
 #define MPIDI_NM_mpi_cancel_send MPIDI_UCX_stock_cancel_send
+#define MPIDI_NM_mpi_compare_and_swap MPIDI_UCX_stock_compare_and_swap
+#define MPIDI_NM_mpi_fetch_and_op MPIDI_UCX_stock_fetch_and_op
 #define MPIDI_NM_mpi_get MPIDI_UCX_stock_get
+#define MPIDI_NM_mpi_get_accumulate MPIDI_UCX_stock_get_accumulate
 #define MPIDI_NM_mpi_improbe MPIDI_UCX_stock_improbe
 #define MPIDI_NM_mpi_imrecv MPIDI_UCX_stock_imrecv
 #define MPIDI_NM_mpi_iprobe MPIDI_UCX_stock_iprobe
@@ -19,7 +23,9 @@
 #define MPIDI_NM_mpi_isend MPIDI_UCX_stock_isend
 #define MPIDI_NM_mpi_issend MPIDI_UCX_stock_issend
 #define MPIDI_NM_mpi_put MPIDI_UCX_stock_put
+#define MPIDI_NM_mpi_raccumulate MPIDI_UCX_stock_raccumulate
 #define MPIDI_NM_mpi_rget MPIDI_UCX_stock_rget
+#define MPIDI_NM_mpi_rget_accumulate MPIDI_UCX_stock_rget_accumulate
 #define MPIDI_NM_mpi_rput MPIDI_UCX_stock_rput
 #define MPIDI_NM_mpi_win_complete MPIDI_UCX_stock_win_complete
 #define MPIDI_NM_mpi_win_fence MPIDI_UCX_stock_win_fence
@@ -41,9 +47,13 @@
 #undef MPIDI_NM_am_isend
 #undef MPIDI_NM_am_isend_reply
 #undef MPIDI_NM_isend_coll
+#undef MPIDI_NM_mpi_accumulate
 #undef MPIDI_NM_mpi_cancel_recv
 #undef MPIDI_NM_mpi_cancel_send
+#undef MPIDI_NM_mpi_compare_and_swap
+#undef MPIDI_NM_mpi_fetch_and_op
 #undef MPIDI_NM_mpi_get
+#undef MPIDI_NM_mpi_get_accumulate
 #undef MPIDI_NM_mpi_improbe
 #undef MPIDI_NM_mpi_imrecv
 #undef MPIDI_NM_mpi_iprobe
@@ -51,7 +61,9 @@
 #undef MPIDI_NM_mpi_isend
 #undef MPIDI_NM_mpi_issend
 #undef MPIDI_NM_mpi_put
+#undef MPIDI_NM_mpi_raccumulate
 #undef MPIDI_NM_mpi_rget
+#undef MPIDI_NM_mpi_rget_accumulate
 #undef MPIDI_NM_mpi_rput
 #undef MPIDI_NM_mpi_win_complete
 #undef MPIDI_NM_mpi_win_fence
@@ -72,9 +84,13 @@
 #undef MPIDI_NM_mpi_win_free_hook
 
 #define MPIDI_NM_isend_coll MPIDI_UCXVMM_isend_coll
+#define MPIDI_NM_mpi_accumulate MPIDI_UCXVMM_accumulate
 #define MPIDI_NM_mpi_cancel_recv MPIDI_UCXVMM_cancel_recv
 #define MPIDI_NM_mpi_cancel_send MPIDI_UCXVMM_cancel_send
+#define MPIDI_NM_mpi_compare_and_swap MPIDI_UCXVMM_compare_and_swap
+#define MPIDI_NM_mpi_fetch_and_op MPIDI_UCXVMM_fetch_and_op
 #define MPIDI_NM_mpi_get MPIDI_UCXVMM_get
+#define MPIDI_NM_mpi_get_accumulate MPIDI_UCXVMM_get_accumulate
 #define MPIDI_NM_mpi_improbe MPIDI_UCXVMM_improbe
 #define MPIDI_NM_mpi_imrecv MPIDI_UCXVMM_imrecv
 #define MPIDI_NM_mpi_iprobe MPIDI_UCXVMM_iprobe
@@ -82,7 +98,9 @@
 #define MPIDI_NM_mpi_isend MPIDI_UCXVMM_isend
 #define MPIDI_NM_mpi_issend MPIDI_UCXVMM_issend
 #define MPIDI_NM_mpi_put MPIDI_UCXVMM_put
+#define MPIDI_NM_mpi_raccumulate MPIDI_UCXVMM_raccumulate
 #define MPIDI_NM_mpi_rget MPIDI_UCXVMM_rget
+#define MPIDI_NM_mpi_rget_accumulate MPIDI_UCXVMM_rget_accumulate
 #define MPIDI_NM_mpi_rput MPIDI_UCXVMM_rput
 #define MPIDI_NM_mpi_win_complete MPIDI_UCXVMM_win_complete
 #define MPIDI_NM_mpi_win_fence MPIDI_UCXVMM_win_fence
@@ -103,17 +121,23 @@
 #define MPIDI_NM_mpi_win_free_hook MPIDI_UCXVMM_win_free
 
 /* Each takes its type from the function it replaces, so the compiler checks our definitions. */
+__typeof__(MPIDI_UCX_stock_accumulate) MPIDI_UCXVMM_accumulate;
 __typeof__(MPIDI_UCX_stock_am_isend) MPIDI_UCXVMM_am_isend;
 __typeof__(MPIDI_UCX_stock_cancel_recv) MPIDI_UCXVMM_cancel_recv;
 __typeof__(MPIDI_UCX_stock_cancel_send) MPIDI_UCXVMM_cancel_send;
+__typeof__(MPIDI_UCX_stock_compare_and_swap) MPIDI_UCXVMM_compare_and_swap;
+__typeof__(MPIDI_UCX_stock_fetch_and_op) MPIDI_UCXVMM_fetch_and_op;
 __typeof__(MPIDI_UCX_stock_get) MPIDI_UCXVMM_get;
+__typeof__(MPIDI_UCX_stock_get_accumulate) MPIDI_UCXVMM_get_accumulate;
 __typeof__(MPIDI_UCX_stock_improbe) MPIDI_UCXVMM_improbe;
 __typeof__(MPIDI_UCX_stock_imrecv) MPIDI_UCXVMM_imrecv;
 __typeof__(MPIDI_UCX_stock_iprobe) MPIDI_UCXVMM_iprobe;
 __typeof__(MPIDI_UCX_stock_irecv) MPIDI_UCXVMM_irecv;
 __typeof__(MPIDI_UCX_stock_isend) MPIDI_UCXVMM_isend;
 __typeof__(MPIDI_UCX_stock_put) MPIDI_UCXVMM_put;
+__typeof__(MPIDI_UCX_stock_raccumulate) MPIDI_UCXVMM_raccumulate;
 __typeof__(MPIDI_UCX_stock_rget) MPIDI_UCXVMM_rget;
+__typeof__(MPIDI_UCX_stock_rget_accumulate) MPIDI_UCXVMM_rget_accumulate;
 __typeof__(MPIDI_UCX_stock_rput) MPIDI_UCXVMM_rput;
 __typeof__(MPIDI_UCX_stock_win_complete) MPIDI_UCXVMM_win_complete;
 __typeof__(MPIDI_UCX_stock_win_fence) MPIDI_UCXVMM_win_fence;

@@ -1,0 +1,64 @@
+/* The accumulate family stays with MPICH's messages, which keep it ordered and atomic. Those cannot
+ * fail once they have started, so the origin's buffers are checked first. */
+#include "ucxvmm_impl.h"
+
+/* Returns the earlier error, if there is one. */
+static int check(int error, const void* address, MPI_Aint count, MPI_Datatype type) {
+    bool ignored = false;
+    return error ? error : MPIDI_UCXVMM_cpu_reaches(address, count, type, &ignored);
+}
+
+static int check_operand(const void* address, MPI_Aint count, MPI_Datatype type, MPI_Op op) {
+    return op == MPI_NO_OP ? MPI_SUCCESS : check(MPI_SUCCESS, address, count, type);
+}
+
+#define ACCUMULATES(prefix, request_parameter, request_argument)                                 \
+    int MPIDI_UCXVMM_##prefix##accumulate(                                                       \
+        const void* address, MPIDI_UCXVMM_access_count count, MPI_Datatype type, int rank,       \
+        MPI_Aint displacement, MPIDI_UCXVMM_access_count target_count, MPI_Datatype target_type, \
+        MPI_Op op, MPIR_Win* window, MPIDI_av_entry_t* av,                                       \
+        MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {                        \
+        const int error = check_operand(address, count, type, op);                               \
+        return error ? error                                                                     \
+                     : MPIDI_UCX_stock_##prefix##accumulate(                                     \
+                           address, count, type, rank, displacement, target_count, target_type,  \
+                           op, window, av, attributes MPIDI_UCXVMM_LIST request_argument);       \
+    }                                                                                            \
+    int MPIDI_UCXVMM_##prefix##get_accumulate(                                                   \
+        const void* address, MPIDI_UCXVMM_access_count count, MPI_Datatype type, void* result,   \
+        MPIDI_UCXVMM_access_count result_count, MPI_Datatype result_type, int rank,              \
+        MPI_Aint displacement, MPIDI_UCXVMM_access_count target_count, MPI_Datatype target_type, \
+        MPI_Op op, MPIR_Win* window, MPIDI_av_entry_t* av,                                       \
+        MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {                        \
+        const int error =                                                                        \
+            check(check_operand(address, count, type, op), result, result_count, result_type);   \
+        return error ? error                                                                     \
+                     : MPIDI_UCX_stock_##prefix##get_accumulate(                                 \
+                           address, count, type, result, result_count, result_type, rank,        \
+                           displacement, target_count, target_type, op, window, av,              \
+                           attributes MPIDI_UCXVMM_LIST request_argument);                       \
+    }
+
+ACCUMULATES(, (), ())
+ACCUMULATES(r, (, MPIR_Request** request), (, request))
+
+int MPIDI_UCXVMM_fetch_and_op(const void* address, void* result, MPI_Datatype type, int rank,
+                              MPI_Aint displacement, MPI_Op op, MPIR_Win* window,
+                              MPIDI_av_entry_t* av, MPIDI_winattr_t attributes) {
+    const int error = check(check_operand(address, 1, type, op), result, 1, type);
+    return error ? error
+                 : MPIDI_UCX_stock_fetch_and_op(address, result, type, rank, displacement, op,
+                                                window, av, attributes);
+}
+
+int MPIDI_UCXVMM_compare_and_swap(const void* address, const void* expected, void* result,
+                                  MPI_Datatype type, int rank, MPI_Aint displacement,
+                                  MPIR_Win* window, MPIDI_av_entry_t* av,
+                                  MPIDI_winattr_t attributes) {
+    int error = check(MPI_SUCCESS, address, 1, type);
+    error = check(error, expected, 1, type);
+    error = check(error, result, 1, type);
+    return error ? error
+                 : MPIDI_UCX_stock_compare_and_swap(address, expected, result, type, rank,
+                                                    displacement, window, av, attributes);
+}
