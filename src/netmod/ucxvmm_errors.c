@@ -13,8 +13,9 @@ int MPIDI_UCXVMM_error_of_class(int error_class, const char* cause) {
 void MPIDI_UCXVMM_abort(int error) {
     char cause[MPI_MAX_ERROR_STRING];
     MPIR_Err_get_string(error, cause, sizeof(cause), NULL);
-    MPID_Abort(NULL, error, 1, cause);
-    abort();
+    /* Without a communicator MPICH only exits, and mpiexec may then report success. */
+    MPID_Abort(MPIR_Process.comm_world, error, 1, cause);
+    _Exit(1);
 }
 
 int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause) {

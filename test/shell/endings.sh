@@ -28,6 +28,13 @@ an_error_that_mpich_would_drop_ends_the_job() {
     done
 }
 
+# If a rank only exits, the mpiexec of MPICH 4.2 reports success about one time in four.
+a_job_that_was_ended_never_succeeds() {
+    for _ in {1..15}; do
+        aborts_with 'not mapped' 2 "$programs/test/failing_jobs" alone || return
+    done
+}
+
 ranks_of_two_releases_do_not_start() {
     JOBS_OTHER_RELEASE=1 aborts_with 'different versions of ucxvmm' 2 "$programs/test/jobs" lopsided
 }
@@ -114,5 +121,6 @@ check a_malformed_message_ends_the_job
 check messages_arrive_when_the_heap_is_used_up
 check a_table_beyond_the_memory_arrives_or_fails_at_both
 check an_error_that_mpich_would_drop_ends_the_job
+check a_job_that_was_ended_never_succeeds
 check shared_memory_is_the_users_alone
 check a_killed_rank_ends_the_job_and_leaves_nothing
