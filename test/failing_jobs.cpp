@@ -83,6 +83,19 @@ void starved(int rank) {
     }
 }
 
+// Of a gather that ended with these classes of error at its two ranks.
+const char* verdict(std::array<int, 2> classes, const Bytes& got, const Bytes& all,
+                    const std::vector<int>& places) {
+    if (classes == std::array<int, 2>{MPI_ERR_NO_MEM, MPI_ERR_NO_MEM}) {
+        return "refused";
+    }
+    bool right = classes == std::array<int, 2>{};
+    for (std::size_t i = 0; i < places.size(); ++i) {
+        right = right && got[i] == all[static_cast<std::size_t>(places[i])];
+    }
+    return right ? "right" : "wrong";
+}
+
 // Rank 0 gathers bytes by a table of 40 MB, which is beyond the reserve, while one rank has little
 // room. Says how the message ended.
 void cramped(int rank) {
@@ -113,17 +126,9 @@ void cramped(int rank) {
             }
             MPI_Type_free(&table);
             MPI_Allreduce(MPI_IN_PLACE, classes.data(), 2, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
-            const Bytes got = data.read();
-            bool right = classes == std::array<int, 2>{};
-            for (std::size_t i = 0; i < places.size(); ++i) {
-                right = right && got[i] == all[static_cast<std::size_t>(places[i])];
-            }
-            const bool refused = classes == std::array<int, 2>{MPI_ERR_NO_MEM, MPI_ERR_NO_MEM};
             if (rank == 1) {
                 std::printf("rank %d short: %s\n", short_of_room,
-                            right     ? "right"
-                            : refused ? "refused"
-                                      : "wrong");
+                            verdict(classes, data.read(), all, places));
             }
         }
     }
