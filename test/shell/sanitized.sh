@@ -25,9 +25,16 @@ under() {
     timeout "$limit" "$tree/test/unit/tests" --gtest_filter='-Verbs.*:Ucx.*' && "$1_jobs"
 }
 
+# With two frames, only what those functions allocate themselves is excused.
+failed_collectives() {
+    LSAN_OPTIONS="suppressions='$root/test/shell/mpich.leaks':malloc_context_size=2" \
+        mpi 2 'FailedCollectives.*:CollectiveFaults.*'
+}
+
 asan_jobs() {
-    mpi 2 "-$elsewhere" && UCXVMM_SAME_NODE=off mpi 2 '*Modes.*:Routes.*:Windows.*' &&
-        mpi 2 '*Faults.OfTheDriver*' && mpi 2 '*Faults.Of*Allocations*' && mpi 4 'Soak.*'
+    mpi 2 "-FailedCollectives.*:$elsewhere" && failed_collectives &&
+        UCXVMM_SAME_NODE=off mpi 2 '*Modes.*:Routes.*:Windows.*' &&
+        mpi 2 '*/Faults.OfTheDriver*' && mpi 2 '*Faults.Of*Allocations*' && mpi 4 'Soak.*'
 }
 
 tsan_jobs() {
