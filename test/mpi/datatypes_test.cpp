@@ -77,6 +77,23 @@ TEST(Packing, BlockCyclicMatricesOnTheHostAndOnTheDevice) {
     }
 }
 
+// Against the standard's definition, as the yaksa engine cannot pack this on the host.
+TEST(Packing, AnEmptyMemberOfAStructTakesNoBytes) {
+    const int start = 0;
+    const Type empty = Type::make(MPI_Type_create_indexed_block, 1, 0, &start, Type::strided(8, 4));
+    const std::array<int, 3> blocks{2, 3, 1};
+    const std::array<MPI_Aint, 3> places{0, 2, 4};
+    const std::array<MPI_Datatype, 3> members{MPI_BYTE, empty, MPI_BYTE};
+    const Type type =
+        Type::make(MPI_Type_create_struct, 3, blocks.data(), places.data(), members.data());
+    Memory source(Kind::device, 5);
+    source.write({10, 11, 12, 13, 14});
+    Bytes packed(3);
+    int position = 0;
+    MPI_Pack(source.data(), 1, type, packed.data(), 3, &position, MPI_COMM_SELF);
+    EXPECT_EQ(packed, (Bytes{10, 11, 14}));
+}
+
 using Datatypes = Pair;
 
 // At least `bytes` of a random type, unless that would take too much memory.

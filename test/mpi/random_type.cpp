@@ -1,7 +1,6 @@
 #include "test/mpi/random_type.hpp"
 
 #include <array>
-#include <numeric>
 #include <sstream>
 #include <vector>
 
@@ -23,20 +22,16 @@ std::ostream& operator<<(std::ostream& out, const Ints& values) {
     return out << " ]";
 }
 
-// The yaksa engine packs a run of elements of negative extent by another extent than MPICH reports
-// for it, and so outside the buffer. The host is then no reference for such types.
-bool host_handles_negative_extents() {
-    static const bool handles = [] {
-        const Type run = Type::make(MPI_Type_contiguous, 4,
-                                    Type::make(MPI_Type_create_resized, MPI_BYTE, 0, -8));
-        std::array<std::uint8_t, 256> memory{};
-        std::iota(memory.begin(), memory.end(), 0);
-        std::array<std::uint8_t, 8> packed{};
-        int position = 0;
-        MPI_Pack(&memory[128], 2, run, packed.data(), packed.size(), &position, MPI_COMM_SELF);
-        return packed[4] - packed[0] == run.extent();
+// Under the yaksa engine the host is no reference for two kinds of type: it leaves the buffer with
+// some elements of negative extent, and divides by zero on some empty members of a struct. That
+// engine alone gives an empty block no extent, which tells it apart without a crash.
+bool host_packs_every_type() {
+    static const bool packs = [] {
+        const int start = 0;
+        const Type element = Type::strided(8, 4);
+        return Type::make(MPI_Type_create_indexed_block, 1, 0, &start, element).extent() != 0;
     }();
-    return handles;
+    return packs;
 }
 
 class Grower {
@@ -192,7 +187,8 @@ class Grower {
         Ints sizes;
         for (int i = 0; i < count; ++i) {
             members.push_back(grow(draw_(0, depth - 1)));
-            blocks.push_back(length());
+            const int block = length();
+            blocks.push_back(members.back().bytes() > 0 || host_packs_every_type() ? block : 0);
             sizes.push_back(room(members.back(), blocks.back()));
         }
         Ints at = scatter(sizes);
@@ -259,7 +255,7 @@ class Grower {
     Type resized(const Type& child) {
         const int low = draw_(-8, 8);
         const int style = draw_(0, 4);
-        const int sign = style == 3 && host_handles_negative_extents() ? -1 : 1;
+        const int sign = style == 3 && host_packs_every_type() ? -1 : 1;
         const int extent = style == 4 ? draw_(1, 8) : room(child, 1) * sign;
         note("resized", low, extent);
         return large_ ? Type::make(MPI_Type_create_resized_c, child, low, extent)
