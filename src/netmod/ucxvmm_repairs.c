@@ -28,28 +28,50 @@ ucs_status_t __wrap_ucp_mem_query(ucp_mem_h registration, ucp_mem_attr_t* attrib
 
 MPIDI_UCXVMM_HOOK(MPII_Typerep_convert_darray);
 
-/* A rank's share of one axis of a darray, with the extent of the whole axis. */
+/* A rank's share of one axis of a darray, with the extent of the whole axis. It starts at 0, and
+ * its true start is added to `offset`: the engine has only 16 levels, and a shift would take one.
+ */
 static int share_of_axis(MPI_Aint size, MPI_Aint block, int processes, int coordinate,
-                         MPI_Datatype row, MPI_Datatype* share) {
+                         MPI_Datatype row, MPI_Aint* offset, MPI_Datatype* share) {
     MPI_Aint extent = 0;
     MPIR_Datatype_get_extent_macro(row, extent);
     const MPI_Aint period = block * processes;
     const MPI_Aint first = MPL_MIN(coordinate * block, size);
     const MPI_Aint whole = (size - first + period - block) / period;
-    const MPI_Aint rest = MPL_MIN(first + whole * period, size);
+    const MPI_Aint rest = size - MPL_MIN(first + whole * period, size);
+    *offset += first * extent;
+    if (whole * block + rest == 1) {
+        return MPIR_Type_create_resized_impl(row, 0, size * extent, share);
+    }
 
-    MPI_Datatype parts[2] = {MPI_DATATYPE_NULL, row};
-    const MPI_Aint lengths[2] = {1, size - rest};
-    const MPI_Aint offsets[2] = {first * extent, rest * extent};
-    MPI_Datatype both = MPI_DATATYPE_NULL;
-    int error = MPIR_Type_create_hvector_large_impl(whole, block, period * extent, row, &parts[0]);
-    if (!error) {
-        error = MPIR_Type_create_struct_large_impl(2, lengths, offsets, parts, &both);
+    MPI_Datatype data = MPI_DATATYPE_NULL;
+    int error = whole > 1
+                    ? MPIR_Type_create_hvector_large_impl(whole, block, period * extent, row, &data)
+                    : MPIR_Type_contiguous_large_impl(whole > 0 ? block : rest, row, &data);
+    if (!error && whole > 0 && rest > 0) {
+        MPI_Datatype parts[2] = {data, row};
+        const MPI_Aint lengths[2] = {1, rest};
+        const MPI_Aint places[2] = {0, whole * period * extent};
+        error = MPIR_Type_create_struct_large_impl(2, lengths, places, parts, &data);
         MPIR_Type_free_impl(&parts[0]);
     }
     if (!error) {
-        error = MPIR_Type_create_resized_impl(both, 0, size * extent, share);
-        MPIR_Type_free_impl(&both);
+        error = MPIR_Type_create_resized_impl(data, 0, size * extent, share);
+        MPIR_Type_free_impl(&data);
+    }
+    return error;
+}
+
+/* Replaces `type` by one of the same bounds whose data lies `offset` bytes later. */
+static int shift(MPI_Aint offset, MPI_Datatype* type) {
+    MPI_Aint extent = 0;
+    MPIR_Datatype_get_extent_macro(*type, extent);
+    MPI_Datatype shifted = MPI_DATATYPE_NULL;
+    int error = MPIR_Type_create_hindexed_block_large_impl(1, 1, &offset, *type, &shifted);
+    MPIR_Type_free_impl(type);
+    if (!error) {
+        error = MPIR_Type_create_resized_impl(shifted, 0, extent, type);
+        MPIR_Type_free_impl(&shifted);
     }
     return error;
 }
@@ -62,6 +84,7 @@ int __wrap_MPII_Typerep_convert_darray(int size, int rank, int axes, const MPI_A
                                        MPI_Datatype* type) {
     (void)size;
     MPI_Datatype row = element;
+    MPI_Aint offset = 0;
     int error = MPI_SUCCESS;
     for (int step = 0; step < axes && !error; ++step) {
         const int axis = order == MPI_ORDER_FORTRAN ? step : axes - 1 - step;
@@ -76,13 +99,13 @@ int __wrap_MPII_Typerep_convert_darray(int size, int rank, int axes, const MPI_A
                         : (sizes[axis] + processes[axis] - 1) / processes[axis];
         }
         error = share_of_axis(sizes[axis], MPL_MAX(block, 1), processes[axis],
-                              place % processes[axis], row, type);
+                              place % processes[axis], row, &offset, type);
         if (step > 0) {
             MPIR_Type_free_impl(&row);
         }
         row = *type;
     }
-    return error;
+    return error || offset == 0 ? error : shift(offset, type);
 }
 
 #endif

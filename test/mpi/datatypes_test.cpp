@@ -77,6 +77,31 @@ TEST(Packing, BlockCyclicMatricesOnTheHostAndOnTheDevice) {
     }
 }
 
+// The dataloop engine aborts past 16 levels, so the repair may spend only one on each axis.
+TEST(Packing, ACyclicArrayOfManyAxesOnTheHost) {
+    constexpr int kAxes = 12;
+    const std::vector<int> sizes(kAxes, 4);
+    const std::vector<int> ways(kAxes, MPI_DISTRIBUTE_CYCLIC);
+    const std::vector<int> blocks(kAxes, 1);
+    const std::vector<int> grid(kAxes, 2);
+    const Bytes cells = pattern(std::size_t{1} << (2 * kAxes), 1);
+    constexpr std::size_t kOddOnEveryAxis = 0x555555;
+    Bytes expected;
+    for (std::size_t cell = 0; cell < cells.size(); ++cell) {
+        if ((cell & kOddOnEveryAxis) == kOddOnEveryAxis) {
+            expected.push_back(cells[cell]);
+        }
+    }
+    const Type share =
+        Type::make(MPI_Type_create_darray, 1 << kAxes, (1 << kAxes) - 1, kAxes, sizes.data(),
+                   ways.data(), blocks.data(), grid.data(), MPI_ORDER_C, MPI_BYTE);
+    Bytes packed(share.bytes());
+    int position = 0;
+    MPI_Pack(cells.data(), 1, share, packed.data(), static_cast<int>(packed.size()), &position,
+             MPI_COMM_SELF);
+    EXPECT_TRUE(same_bytes(packed, expected));
+}
+
 // Against the standard's definition, as the yaksa engine cannot pack this on the host.
 TEST(Packing, AnEmptyMemberOfAStructTakesNoBytes) {
     const int start = 0;
