@@ -95,11 +95,7 @@ TEST(Packing, ACyclicArrayOfManyAxesOnTheHost) {
     const Type share =
         Type::make(MPI_Type_create_darray, 1 << kAxes, (1 << kAxes) - 1, kAxes, sizes.data(),
                    ways.data(), blocks.data(), grid.data(), MPI_ORDER_C, MPI_BYTE);
-    Bytes packed(share.bytes());
-    int position = 0;
-    MPI_Pack(cells.data(), 1, share, packed.data(), static_cast<int>(packed.size()), &position,
-             MPI_COMM_SELF);
-    EXPECT_TRUE(same_bytes(packed, expected));
+    EXPECT_TRUE(same_bytes(pack_on_host(cells.data(), share), expected));
 }
 
 // Against the standard's definition, as the yaksa engine cannot pack this on the host.

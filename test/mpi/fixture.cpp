@@ -18,14 +18,6 @@ void* shifted(const void* pointer, MPI_Aint by) {
     return reinterpret_cast<void*>(reinterpret_cast<std::intptr_t>(pointer) + by);
 }
 
-Bytes pack_on_host(const void* base, const Type& type) {
-    Bytes packed(type.bytes() + 1);
-    MPI_Count position = 0;
-    MPI_Pack_c(base, type.count, type, packed.data(), std::ssize(packed), &position, MPI_COMM_SELF);
-    packed.pop_back();
-    return packed;
-}
-
 ucxvmm_counters counters_of(const std::string& route) {
     ucxvmm_counters counters{};
     EXPECT_EQ(ucxvmm_route_counters(route.c_str(), &counters), UCXVMM_OK);
@@ -150,6 +142,14 @@ std::pair<MPI_Aint, MPI_Aint> Type::span() const {
     MPI_Type_get_true_extent(*this, &low, &length);
     const MPI_Aint travel = (count - 1) * extent();
     return {low + std::min<MPI_Aint>(travel, 0), length + std::abs(travel)};
+}
+
+Bytes pack_on_host(const void* base, const Type& type) {
+    Bytes packed(type.bytes() + 1);
+    MPI_Count position = 0;
+    MPI_Pack_c(base, type.count, type, packed.data(), std::ssize(packed), &position, MPI_COMM_SELF);
+    packed.pop_back();
+    return packed;
 }
 
 Array::Array(Kind kind, Type its_type, std::uint64_t seed, std::size_t misalignment)

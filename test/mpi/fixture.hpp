@@ -74,6 +74,8 @@ class Type {
     std::shared_ptr<MPI_Datatype> handle_;
 };
 
+Bytes pack_on_host(const void* base, const Type& type);
+
 // Memory for a type, with a margin on both sides, all filled with a pattern. So the gaps and the
 // surroundings are sentinels.
 class Array {
