@@ -29,39 +29,47 @@ install_packages() {
     step "Installing ${missing[*]}" packages apt_install "${missing[@]}"
 }
 
-# The deb-src lines for the mirrors from which this machine installs a package.
+is_debian() {
+    grep -qx 'ID=debian' /etc/os-release
+}
+
+# source_lines_for NAME LEAST_VERSION
+# The deb-src lines for the mirrors from which this machine installs a package. If its version is too
+# old, they name the distribution's first release that has MPICH 4.2, on the same mirrors.
 source_lines_for() {
-    local uri suite keyring=
-    if [[ -f /usr/share/keyrings/debian-archive-keyring.gpg && $(<"/etc/os-release") == *ID=debian* ]]; then
-        keyring='[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] '
-    elif [[ -f /usr/share/keyrings/ubuntu-archive-keyring.gpg ]]; then
-        keyring='[signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] '
-    fi
-    apt-cache madison "$1" | awk -F ' *[|] *' '$3 ~ / Packages$/ {print $3}' |
-        while read -r uri suite _; do
-            echo "deb-src $keyring$uri ${suite%/*} ${suite##*/}"
+    local version uri suite keyring=ubuntu later=noble
+    ! is_debian || { keyring=debian later=trixie; }
+    apt-cache madison "$1" | awk -F ' *[|] *' '$3 ~ / Packages$/ {print $2, $3}' |
+        while read -r version uri suite _; do
+            if dpkg --compare-versions "$version" lt "$2"; then
+                [[ ${suite%/*} != *-* ]] || continue # updates and backports
+                suite=$later/${suite##*/}
+            fi
+            echo "deb-src [signed-by=/usr/share/keyrings/$keyring-archive-keyring.gpg]" \
+                "$uri ${suite%/*} ${suite##*/}"
         done | sort -u
 }
 
-# fetch_source_package NAME DIR
+# fetch_source_package SOURCE BINARY LEAST_VERSION DIR
 # Uses a sources list and indexes of its own, so it needs no root and changes nothing in /etc.
 fetch_source_package() {
-    local name=$1 directory=$2 state=$2/apt
+    local name=$1 directory=$4 state=$4/apt
     rm -rf "$directory"
     mkdir -p "$state/lists/partial" "$state/cache" "$state/none"
     local -a private=(-o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state/cache")
 
-    source_lines_for "$name" >"$state/sources.list"
+    source_lines_for "$2" "$3" >"$state/sources.list"
     if [[ ! -s $state/sources.list ]]; then # the machine has no indexes of its own
         apt-get "${private[@]}" update || true
         printf '%s\n' "Dir::State::Lists \"$state/lists\";" "Dir::Cache \"$state/cache\";" >"$state/conf"
-        APT_CONFIG=$state/conf source_lines_for "$name" >"$state/sources.list"
+        APT_CONFIG=$state/conf source_lines_for "$2" "$3" >"$state/sources.list"
     fi
     [[ -s $state/sources.list ]] ||
-        fail "no apt source offers $name (Ubuntu has it in universe). Or use --mpich-tarball FILE."
+        fail "no apt source offers $name (Ubuntu has it in universe). Or use --$name-tarball FILE."
 
     private+=(-o "Dir::Etc::SourceList=$state/sources.list" -o "Dir::Etc::SourceParts=$state/none")
     apt-get "${private[@]}" update
-    (cd "$directory" && apt-get "${private[@]}" source --download-only "$name")
+    (cd "$directory" && apt-get "${private[@]}" source --download-only "$name") ||
+        fail "the mirror did not deliver the source package $name. Use --$name-tarball FILE."
     rm -rf "$state"
 }

@@ -10,6 +10,20 @@ fail() {
     exit 1
 }
 
+# show_progress LOG
+# The time so far and the log's last line, until standard input ends: in one place on a terminal,
+# and otherwise twice a minute.
+show_progress() {
+    local began=$SECONDS period=30 format='    %d:%02d %.60s\n' last
+    [[ ! -t 1 ]] || period=1 format='\r\e[K    %d:%02d %.60s'
+    until read -r -t $period || (($? <= 128)); do
+        last=$(tail -n 1 "$1" | tr -s '[:space:]' ' ')
+        # shellcheck disable=SC2059 # it is one of the two above
+        printf "$format" $(((SECONDS - began) / 60)) $(((SECONDS - began) % 60)) "${last# }"
+    done
+    [[ ! -t 1 ]] || printf '\r\e[K'
+}
+
 # step TITLE NAME COMMAND...
 step() {
     local title=$1 log=${build:?}/logs/$2.log status
@@ -19,9 +33,9 @@ step() {
     set +e
     (
         set -e
-        "$@"
-    ) >"$log" 2>&1
-    status=$?
+        "$@" >"$log" 2>&1
+    ) | show_progress "$log"
+    status=${PIPESTATUS[0]}
     set -e
     if ((status != 0)); then
         tail -n 25 "$log" >&2

@@ -35,7 +35,7 @@ external_libs += -L@ucxvmm_libdir@ -lucxvmm
 ## The places outside the netmod where MPICH touches the user's data. The linker ignores
 ## a name that a series lacks.
 external_ldflags += -R@ucxvmm_libdir@ \
-    -Wl,--wrap=MPIR_Bsend_attach,--wrap=MPIR_Buffer_attach_impl \
+    -Wl,--wrap=MPIR_Buffer_attach_impl \
     -Wl,--wrap=MPIR_Comm_attach_buffer_impl,--wrap=MPIR_Session_attach_buffer_impl \
     -Wl,--wrap=MPIR_Bsend_isend \
     -Wl,--wrap=MPIR_Coll_host_buffer_alloc \
@@ -86,10 +86,8 @@ external_ldflags += \
     -Wl,--wrap=MPII_Typerep_convert_darray \
     -Wl,--wrap=MPIR_Allreduce_intra_recursive_doubling \
     -Wl,--wrap=MPIR_Iallreduce_intra_sched_recursive_doubling \
-    -Wl,--wrap=MPIR_Iallgather_intra_sched_recursive_doubling \
     -Wl,--wrap=MPIR_Igather_intra_sched_binomial,--wrap=MPIR_Iscatter_intra_sched_binomial \
     -Wl,--wrap=MPIR_Op_is_commutative \
-    -Wl,--wrap=MPIR_pmi_barrier,--wrap=ucp_worker_destroy \
-    -Wl,--wrap=ucp_mem_map,--wrap=ucp_mem_query
+    -Wl,--wrap=MPIR_pmi_barrier,--wrap=ucp_worker_destroy
 
 endif

@@ -19,6 +19,8 @@ AC_DEFUN([UCXVMM_CHECK_OPTIONS], [
         [UCXVMM_REFUSE([reaches peers on the node through UCX. Drop --with-ch4-shmmods])])
     AS_IF([test "$pac_have_ucx" != yes || test "$with_ucx" = embedded],
         [UCXVMM_REFUSE([must share an installed UCX with libucxvmm. Name it by --with-ucx=DIR])])
+    AS_CASE([${with_datatype_engine:-auto}], [auto|dataloop], [],
+        [UCXVMM_REFUSE([packs host memory by the dataloop engine, as yaksa gives wrong bytes for some types. Drop --with-datatype-engine])])
     AS_CASE([${with_cuda:-no}${with_hip:-no}${with_ze:-no}], [nonono], [],
         [UCXVMM_REFUSE([replaces MPICH's own GPU support. Drop --with-cuda, --with-hip and --with-ze])])
 
@@ -49,7 +51,9 @@ AC_DEFUN([PAC_SUBCFG_PREREQ_]PAC_SUBCFG_AUTO_SUFFIX, [
         enable_static=no
         build_ch4_netmod_ucx=yes
         with_ch4_shmmods=none
-        enable_nolocal=yes
+        with_datatype_engine=dataloop
+        dnl Without shared-memory modules ch4 may have made every rank a node of its own.
+        AS_CASE([" $ac_configure_args "], [*--enable-nolocal*], [], [enable_nolocal=no])
         AC_DEFINE([HAVE_CH4_NETMOD_UCXVMM], [1], [The netmod is ucxvmm])
         AC_DEFINE([HAVE_CH4_NETMOD_UCX], [1], [The stock ucx netmod is compiled in])
         AC_DEFINE([MPIDI_CH4_DIRECT_NETMOD], [1], [The netmod carries all traffic])

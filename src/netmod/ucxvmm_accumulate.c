@@ -14,10 +14,9 @@ static int check_operand(const void* address, MPI_Aint count, MPI_Datatype type,
 
 #define ACCUMULATES(prefix, request_parameter, request_argument)                                 \
     int MPIDI_UCXVMM_##prefix##accumulate(                                                       \
-        const void* address, MPIDI_UCXVMM_access_count count, MPI_Datatype type, int rank,       \
-        MPI_Aint displacement, MPIDI_UCXVMM_access_count target_count, MPI_Datatype target_type, \
-        MPI_Op op, MPIR_Win* window, MPIDI_av_entry_t* av,                                       \
-        MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {                        \
+        const void* address, MPI_Aint count, MPI_Datatype type, int rank, MPI_Aint displacement, \
+        MPI_Aint target_count, MPI_Datatype target_type, MPI_Op op, MPIR_Win* window,            \
+        MPIDI_av_entry_t* av, MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {  \
         const int error = check_operand(address, count, type, op);                               \
         return error ? error                                                                     \
                      : MPIDI_UCX_stock_##prefix##accumulate(                                     \
@@ -25,11 +24,10 @@ static int check_operand(const void* address, MPI_Aint count, MPI_Datatype type,
                            op, window, av, attributes MPIDI_UCXVMM_LIST request_argument);       \
     }                                                                                            \
     int MPIDI_UCXVMM_##prefix##get_accumulate(                                                   \
-        const void* address, MPIDI_UCXVMM_access_count count, MPI_Datatype type, void* result,   \
-        MPIDI_UCXVMM_access_count result_count, MPI_Datatype result_type, int rank,              \
-        MPI_Aint displacement, MPIDI_UCXVMM_access_count target_count, MPI_Datatype target_type, \
-        MPI_Op op, MPIR_Win* window, MPIDI_av_entry_t* av,                                       \
-        MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {                        \
+        const void* address, MPI_Aint count, MPI_Datatype type, void* result,                    \
+        MPI_Aint result_count, MPI_Datatype result_type, int rank, MPI_Aint displacement,        \
+        MPI_Aint target_count, MPI_Datatype target_type, MPI_Op op, MPIR_Win* window,            \
+        MPIDI_av_entry_t* av, MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {  \
         const int error =                                                                        \
             check(check_operand(address, count, type, op), result, result_count, result_type);   \
         return error ? error                                                                     \

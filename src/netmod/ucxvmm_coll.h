@@ -8,7 +8,7 @@
 struct call {
     enum { BLOCKING, NONBLOCKING, PERSISTENT } form;
     MPIR_Comm* comm;
-    MPIDI_UCXVMM_failure* failure; /* of a blocking one */
+    MPIDI_UCXVMM_failure failure; /* of a blocking one */
     MPIR_Info* info;
     MPIR_Request** request;
     const struct host_copies* copies; /* if MPICH is given those of a reduction */
@@ -143,26 +143,25 @@ int MPIDI_UCXVMM_leave(struct stock_call* self, int error);
                                                     stock.call.request));                          \
     } while (0)
 
-#define MPIDI_UCXVMM_RETURN_STOCK(...)                                                    \
-    MPIDI_UCXVMM_RETURN_STOCK_WITH((, MPIDI_UCXVMM_FAILURE_ARGUMENT(stock.call.failure)), \
-                                   __VA_ARGS__)
+#define MPIDI_UCXVMM_RETURN_STOCK(...) \
+    MPIDI_UCXVMM_RETURN_STOCK_WITH((, stock.call.failure), __VA_ARGS__)
 
 /* Defines the hooks of all three forms with the given parameters. Each runs `body`, which may use
  * those and `call`. */
-#define MPIDI_UCXVMM_FORMS_WITH(flag, flag_pointer, Name, name, body, ...)                    \
-    int __wrap_MPIR_##Name(__VA_ARGS__, MPIR_Comm* comm MPIDI_UCXVMM_LIST flag) {             \
-        const struct call call = {.form = BLOCKING, .comm = comm, .failure = (flag_pointer)}; \
-        body;                                                                                 \
-    }                                                                                         \
-    int __wrap_MPIR_I##name(__VA_ARGS__, MPIR_Comm* comm, MPIR_Request** request) {           \
-        const struct call call = {.form = NONBLOCKING, .comm = comm, .request = request};     \
-        body;                                                                                 \
-    }                                                                                         \
-    int __wrap_MPIR_##Name##_init(__VA_ARGS__, MPIR_Comm* comm, MPIR_Info* info,              \
-                                  MPIR_Request** request) {                                   \
-        const struct call call = {                                                            \
-            .form = PERSISTENT, .comm = comm, .info = info, .request = request};              \
-        body;                                                                                 \
+#define MPIDI_UCXVMM_FORMS_WITH(flag, flag_value, Name, name, body, ...)                    \
+    int __wrap_MPIR_##Name(__VA_ARGS__, MPIR_Comm* comm MPIDI_UCXVMM_LIST flag) {           \
+        const struct call call = {.form = BLOCKING, .comm = comm, .failure = (flag_value)}; \
+        body;                                                                               \
+    }                                                                                       \
+    int __wrap_MPIR_I##name(__VA_ARGS__, MPIR_Comm* comm, MPIR_Request** request) {         \
+        const struct call call = {.form = NONBLOCKING, .comm = comm, .request = request};   \
+        body;                                                                               \
+    }                                                                                       \
+    int __wrap_MPIR_##Name##_init(__VA_ARGS__, MPIR_Comm* comm, MPIR_Info* info,            \
+                                  MPIR_Request** request) {                                 \
+        const struct call call = {                                                          \
+            .form = PERSISTENT, .comm = comm, .info = info, .request = request};            \
+        body;                                                                               \
     }
 
 #define MPIDI_UCXVMM_HOOK_FORMS(Name, name) \
@@ -170,8 +169,7 @@ int MPIDI_UCXVMM_leave(struct stock_call* self, int error);
     MPIDI_UCXVMM_HOOK(MPIR_I##name);        \
     MPIDI_UCXVMM_HOOK(MPIR_##Name##_init)
 
-#define MPIDI_UCXVMM_FORMS(...)                                          \
-    MPIDI_UCXVMM_FORMS_WITH((, MPIDI_UCXVMM_FAILURE_PARAMETER(failure)), \
-                            MPIDI_UCXVMM_FAILURE_POINTER(failure), __VA_ARGS__)
+#define MPIDI_UCXVMM_FORMS(...) \
+    MPIDI_UCXVMM_FORMS_WITH((, MPIDI_UCXVMM_failure failure), failure, __VA_ARGS__)
 
 #endif

@@ -26,7 +26,7 @@ static void consider(MPI_Op op, MPI_Datatype type) {
 
 int __wrap_MPIR_Allreduce_intra_recursive_doubling(const void* in, void* out, MPI_Aint count,
                                                    MPI_Datatype type, MPI_Op op, MPIR_Comm* comm,
-                                                   MPIDI_UCXVMM_FAILURE_PARAMETER(failure)) {
+                                                   MPIDI_UCXVMM_failure failure) {
     consider(op, type);
     return __real_MPIR_Allreduce_intra_recursive_doubling(in, out, count, type, op, comm, failure);
 }

@@ -10,7 +10,7 @@
 /* Their blocking forms have no flag for failure. */
 #define AMONG_NEIGHBOURS(name, arguments, ...)                                                   \
     MPIDI_UCXVMM_HOOK_FORMS(Neighbor_##name, neighbor_##name);                                   \
-    MPIDI_UCXVMM_FORMS_WITH((), NULL, Neighbor_##name, neighbor_##name,                          \
+    MPIDI_UCXVMM_FORMS_WITH((), 0, Neighbor_##name, neighbor_##name,                             \
                             MPIDI_UCXVMM_RETURN_STOCK_WITH((), Neighbor_##name, neighbor_##name, \
                                                            call, MPIDI_UCXVMM_LIST arguments),   \
                             __VA_ARGS__)

@@ -1,9 +1,8 @@
 /* Schedules of MPICH's that are right only once, and so not for a persistent collective, in any
- * memory. The gather copies a rank's own block while it is being built. The scatter and the
- * allgather start again with the counts that their last run left. */
+ * memory. The gather copies a rank's own block while it is being built. The scatter starts again
+ * with the counts that its last run left. */
 #include "ucxvmm_impl.h"
 
-MPIDI_UCXVMM_HOOK(MPIR_Iallgather_intra_sched_recursive_doubling);
 MPIDI_UCXVMM_HOOK(MPIR_Igather_intra_sched_binomial);
 MPIDI_UCXVMM_HOOK(MPIR_Iscatter_intra_sched_binomial);
 
@@ -15,16 +14,6 @@ static void* block_at(const void* address, MPI_Aint count, MPI_Datatype type, in
     MPI_Aint extent = 0;
     MPIR_Datatype_get_extent_macro(type, extent);
     return (void*)((intptr_t)address + rank * count * extent);
-}
-
-int __wrap_MPIR_Iallgather_intra_sched_recursive_doubling(const void* in, MPI_Aint in_count,
-                                                          MPI_Datatype in_type, void* out,
-                                                          MPI_Aint count, MPI_Datatype type,
-                                                          MPIR_Comm* comm, MPIR_Sched_t steps) {
-    return (MPIDI_UCXVMM_ALLGATHERS_ONCE && persistent(steps)
-                ? MPIR_Iallgather_intra_sched_brucks
-                : __real_MPIR_Iallgather_intra_sched_recursive_doubling)(in, in_count, in_type, out,
-                                                                         count, type, comm, steps);
 }
 
 int __wrap_MPIR_Igather_intra_sched_binomial(const void* in, MPI_Aint in_count,

@@ -103,7 +103,7 @@ static int post(struct planned* self, struct step* step, struct place place) {
     const int peer = step->planned.peer;
     return step->planned.action == UCXVMM_SEND
                ? MPIC_Isend(address, place.count, place.type, peer, self->tag, self->comm,
-                            &step->request, MPIDI_UCXVMM_FAILURE_ARGUMENT(&self->failure))
+                            &step->request, self->failure)
                : MPIC_Irecv(address, place.count, place.type, peer, self->tag, self->comm,
                             &step->request);
 }
@@ -244,7 +244,7 @@ static bool has_strangers(MPIR_Comm* comm) {
 
 bool MPIDI_UCXVMM_may_plan(struct call call) {
     return MPIDI_UCXVMM_job_has_gpus && call.comm->comm_kind == MPIR_COMM_KIND__INTRACOMM &&
-           !(call.form == BLOCKING && MPIDI_UCXVMM_IS_INTERNAL(*call.failure)) &&
+           !(call.form == BLOCKING && MPIDI_UCXVMM_IS_INTERNAL(call.failure)) &&
            !has_strangers(call.comm);
 }
 

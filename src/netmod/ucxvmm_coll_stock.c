@@ -59,10 +59,6 @@ static bool advance(struct task* task, bool may_wait) {
 static void destroy(struct task* task) {
     struct stock* self = (struct stock*)task;
     if (self->inner) {
-        if (!MPIDI_UCXVMM_REQUESTS_CLEAN_UP &&
-            self->inner->kind == MPIR_REQUEST_KIND__PREQUEST_COLL) {
-            MPIR_Persist_coll_free_cb(self->inner);
-        }
         MPIR_Request_free(self->inner);
     }
     if (self->copies.output.type) {

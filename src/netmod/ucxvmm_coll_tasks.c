@@ -95,7 +95,7 @@ int MPIDI_UCXVMM_run(struct task* task, struct call call) {
         *call.request = start(task, call.comm);
     } else if (call.form == PERSISTENT) {
         MPIR_Request* request = create_request(MPIR_REQUEST_KIND__PREQUEST_COLL, call.comm);
-        MPIDI_UCXVMM_LIST_PERSISTENT(call.comm, request);
+        MPIR_Comm_save_inactive_request(call.comm, request);
         request->u.persist_coll.real_request = NULL;
         request->u.persist_coll.sched_type = MPIR_SCHED_INVALID; /* which marks it as ours */
         request->u.persist_coll.sched = task;
@@ -147,7 +147,5 @@ int __wrap_MPIR_Request_free_impl(MPIR_Request* request) {
 void __wrap_MPIR_Persist_coll_free_cb(MPIR_Request* request) {
     if (!task_of(request)) {
         __real_MPIR_Persist_coll_free_cb(request);
-    } else if (!MPIDI_UCXVMM_REQUESTS_CLEAN_UP && request->u.persist_coll.real_request) {
-        MPIR_Request_free(request->u.persist_coll.real_request);
     }
 }

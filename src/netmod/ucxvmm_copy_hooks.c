@@ -68,8 +68,7 @@ static int pass_on(int error, const void* from, const void* to) {
     return error;
 }
 
-int __wrap_MPIR_Typerep_copy(void* to, const void* from,
-                             MPI_Aint bytes MPIDI_UCXVMM_NEWER(uint32_t flags)) {
+int __wrap_MPIR_Typerep_copy(void* to, const void* from, MPI_Aint bytes, uint32_t flags) {
     if (!MPIDI_UCXVMM_hooks_seen) {
         MPIDI_UCXVMM_hooks_seen = true;
     }
@@ -78,31 +77,28 @@ int __wrap_MPIR_Typerep_copy(void* to, const void* from,
     if (copy_if_on_gpu(plain(from, bytes), plain(to, bytes), &copied, &error)) {
         return pass_on(error, from, to);
     }
-    return __real_MPIR_Typerep_copy(to, from, bytes MPIDI_UCXVMM_NEWER(flags));
+    return __real_MPIR_Typerep_copy(to, from, bytes, flags);
 }
 
 int __wrap_MPIR_Typerep_pack(const void* from, MPI_Aint count, MPI_Datatype type, MPI_Aint position,
-                             void* to, MPI_Aint room,
-                             MPI_Aint* copied MPIDI_UCXVMM_NEWER(uint32_t flags)) {
+                             void* to, MPI_Aint room, MPI_Aint* copied, uint32_t flags) {
     int error = MPI_SUCCESS;
     if (copy_if_on_gpu((struct place){from, count, type, position}, plain(to, room), copied,
                        &error)) {
         return pass_on(error, from, to);
     }
-    return __real_MPIR_Typerep_pack(from, count, type, position, to, room,
-                                    copied MPIDI_UCXVMM_NEWER(flags));
+    return __real_MPIR_Typerep_pack(from, count, type, position, to, room, copied, flags);
 }
 
 int __wrap_MPIR_Typerep_unpack(const void* from, MPI_Aint bytes, void* to, MPI_Aint count,
-                               MPI_Datatype type, MPI_Aint position,
-                               MPI_Aint* copied MPIDI_UCXVMM_NEWER(uint32_t flags)) {
+                               MPI_Datatype type, MPI_Aint position, MPI_Aint* copied,
+                               uint32_t flags) {
     int error = MPI_SUCCESS;
     if (copy_if_on_gpu(plain(from, bytes), (struct place){to, count, type, position}, copied,
                        &error)) {
         return pass_on(error, from, to);
     }
-    return __real_MPIR_Typerep_unpack(from, bytes, to, count, type, position,
-                                      copied MPIDI_UCXVMM_NEWER(flags));
+    return __real_MPIR_Typerep_unpack(from, bytes, to, count, type, position, copied, flags);
 }
 
 /* `failed` tells of an error that is ours, and not one that MPICH would give for host memory. */

@@ -43,7 +43,7 @@ static void serve_transfers(void) {
 }
 
 static void serve_connections(void) {
-    for (int lane = 0; lane < MPIDI_UCXVMM_LANES; ++lane) {
+    for (int lane = 0; lane < MPIDI_UCX_global.num_vcis; ++lane) {
         ucp_worker_progress(MPIDI_UCX_global.ctx[lane].worker);
     }
 }
@@ -54,8 +54,7 @@ int __wrap_MPIR_pmi_barrier(void) {
 
 /* A peer that has yet to disconnect would find its TCP connection broken, and fail. */
 void __wrap_ucp_worker_destroy(ucp_worker_h worker) {
-    if (closing && !MPIDI_UCXVMM_WAITS_AFTER_DISCONNECTING && MPIDI_UCXVMM_CONNECTED &&
-        MPIDI_UCXVMM_FINALIZES_TOGETHER) {
+    if (closing && MPIDI_UCXVMM_CONNECTED && !MPIR_CVAR_NO_COLLECTIVE_FINALIZE) {
         MPIDI_UCXVMM_abort_on(barrier_while(serve_connections));
     }
     closing = false;
@@ -68,7 +67,7 @@ int MPIDI_UCXVMM_finalize(void) {
      */
     for (int round = 0; round < 2 && MPIDI_UCXVMM_CONNECTED && !error; ++round) {
         serve_transfers();
-        if (MPIDI_UCXVMM_FINALIZES_TOGETHER) {
+        if (!MPIR_CVAR_NO_COLLECTIVE_FINALIZE) {
             error = barrier_while(serve_transfers);
         }
     }

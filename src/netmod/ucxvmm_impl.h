@@ -117,12 +117,12 @@ int MPIDI_UCXVMM_fold(const void* address, MPI_Aint count, MPI_Datatype type, uc
 
 static inline void MPIDI_UCXVMM_lock(int lane) {
     (void)lane;
-    MPIDI_UCXVMM_LOCK(lane);
+    MPIDI_UCX_THREAD_CS_ENTER_VCI(lane);
 }
 
 static inline void MPIDI_UCXVMM_unlock(int lane) {
     (void)lane;
-    MPIDI_UCXVMM_UNLOCK(lane);
+    MPIDI_UCX_THREAD_CS_EXIT_VCI(lane);
 }
 
 /* The other side of a send, a receive or a probe. */
@@ -167,7 +167,7 @@ static inline int MPIDI_UCXVMM_create_request(MPIR_Request_kind_t kind, int lane
     if (!*request) {
         return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of MPI requests");
     }
-    if (MPIDI_UCXVMM_REQUESTS_HOLD_COMM && comm) {
+    if (comm) {
         MPIR_Comm_add_ref(comm);
         (*request)->comm = comm;
     }
@@ -175,7 +175,7 @@ static inline int MPIDI_UCXVMM_create_request(MPIR_Request_kind_t kind, int lane
 }
 
 static inline void MPIDI_UCXVMM_discard_request(MPIR_Request** request) {
-    MPIDI_UCXVMM_COMPLETE(*request);
+    MPIDI_Request_complete_fast(*request);
     MPIDI_CH4_REQUEST_FREE(*request);
     *request = NULL;
 }

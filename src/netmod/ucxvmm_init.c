@@ -43,7 +43,7 @@ static ucp_ep_h endpoint(int lane, ucxvmm_peer peer) {
 
 int MPIDI_UCXVMM_init_local(int* tag_bits) {
     char byte = 0;
-    MPIR_Typerep_copy(&byte, "", 1 MPIDI_UCXVMM_NEWER(MPIR_TYPEREP_FLAG_NONE));
+    MPIR_Typerep_copy(&byte, "", 1, MPIR_TYPEREP_FLAG_NONE);
     if (!MPIDI_UCXVMM_hooks_seen) {
         return MPIDI_UCXVMM_error(UCXVMM_ERR_INTERNAL,
                                   "this MPICH was linked without ucxvmm's hooks; rebuild it as a "
@@ -75,15 +75,14 @@ int MPIDI_UCXVMM_init_local(int* tag_bits) {
  */
 static int agree(MPIR_Comm* comm, bool* any_gpu) {
     int error = MPI_SUCCESS;
-    for (int lane = 0; lane < MPIDI_UCXVMM_LANES && !error; ++lane) {
+    for (int lane = 0; lane < MPIDI_UCX_global.num_vcis && !error; ++lane) {
         error = MPIDI_UCXVMM_check(ucxvmm_progress(lane));
     }
     const int wire = ucxvmm_wire_version();
     int most[] = {*any_gpu || (MPIR_CVAR_ENABLE_GPU && ucxvmm_driver_present()), wire, -wire};
-    MPIDI_UCXVMM_failure failure = 0;
     error = error ? error
                   : MPIR_Allreduce_allcomm_auto(MPI_IN_PLACE, most, 3, MPIDI_UCXVMM_INT, MPI_MAX,
-                                                comm, MPIDI_UCXVMM_FAILURE_ARGUMENT(&failure));
+                                                comm, MPIR_ERR_NONE);
     if (!error && most[1] != -most[2]) {
         return MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT,
                                   "the ranks speak different versions of ucxvmm's protocol; run "

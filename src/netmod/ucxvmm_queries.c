@@ -12,8 +12,6 @@ int MPIDI_UCXVMM_query_support(MPL_gpu_type_t* type) {
     return MPL_SUCCESS;
 }
 
-#if MPIDI_UCXVMM_LISTS_MEMORY_KINDS
-
 MPIDI_UCXVMM_HOOK(MPIR_get_supported_memory_kinds);
 
 int __wrap_MPIR_get_supported_memory_kinds(char* wanted, char** supported) {
@@ -22,8 +20,6 @@ int __wrap_MPIR_get_supported_memory_kinds(char* wanted, char** supported) {
     starting = false;
     return error;
 }
-
-#endif
 
 /* MPICH switches GPU support off unless there is one. The true count would initialise CUDA. */
 int MPIDI_UCXVMM_count_devices(int* count, int* last_device, int* last_part) {

@@ -15,7 +15,7 @@ void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* res
         (MPIR_Request*)((char*)operation - offsetof(MPIR_Request, dev.ch4.netmod.ucxvmm));
     if (request->kind == MPIR_REQUEST_KIND__RMA) {
         MPIDI_UCXVMM_complete_access(request, result);
-        MPIDI_UCXVMM_COMPLETE(request);
+        MPIDI_Request_complete_fast(request);
         return;
     }
     if (request->kind != MPIR_REQUEST_KIND__SEND) {
@@ -32,7 +32,7 @@ void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* res
             request->status.MPI_ERROR = error;
         }
     }
-    MPIDI_UCXVMM_COMPLETE(request);
+    MPIDI_Request_complete_fast(request);
 }
 
 struct pattern {
@@ -45,12 +45,11 @@ static inline struct pattern pattern_of(struct envelope from) {
     MPIR_Comm* comm = from.comm;
     int lane = 0;
     int peer_lane = 0;
-    MPIDI_UCXVMM_CHOSEN_LANES(comm, from.attributes, from.rank, comm->rank, peer_lane, lane);
+    MPIDI_EXPLICIT_VCIS(comm, from.attributes, from.rank, comm->rank, peer_lane, lane);
     if (lane == 0 && peer_lane == 0) {
-        lane =
-            MPIDI_UCXVMM_LANE_BY_HASH(DST_VCI_FROM_RECVER, comm, from.rank, comm->rank, from.tag);
+        lane = MPIDI_get_vci(DST_VCI_FROM_RECVER, comm, from.rank, comm->rank, from.tag);
     }
-    const int context = comm->recvcontext_id + MPIDI_UCXVMM_CONTEXT_OFFSET(from.attributes);
+    const int context = comm->recvcontext_id + MPIR_PT2PT_ATTR_CONTEXT_OFFSET(from.attributes);
     return (struct pattern){lane, MPIDI_UCX_recv_tag(from.tag, from.rank, context),
                             MPIDI_UCX_tag_mask(from.tag, from.rank) & ~MPIDI_UCXVMM_marker_in_use};
 }
@@ -108,8 +107,8 @@ int MPIDI_UCXVMM_imrecv(void* address, MPI_Aint count, MPI_Datatype type, MPIR_R
 }
 
 /* ch4 holds the lane's lock. */
-int MPIDI_UCXVMM_cancel_recv(
-    MPIR_Request* request MPIDI_UCXVMM_NEWER(bool blocking ATTRIBUTE((unused)))) {
+int MPIDI_UCXVMM_cancel_recv(MPIR_Request* request, bool blocking) {
+    (void)blocking;
     if (!MPIR_Request_is_complete(request)) {
         ucxvmm_cancel(MPIDI_UCXVMM_operation(request));
     }
@@ -153,9 +152,9 @@ int MPIDI_UCXVMM_improbe(int rank, int tag, MPIR_Comm* comm, int attributes, MPI
     return error;
 }
 
-int MPIDI_UCXVMM_progress(int lane, MPIDI_UCXVMM_progress_option option) {
+int MPIDI_UCXVMM_progress(int lane, int* option) {
     (void)option;
-    if (lane >= 0 && lane < MPIDI_UCXVMM_LANES) {
+    if (lane >= 0 && lane < MPIDI_UCX_global.num_vcis) {
         MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_check(ucxvmm_progress(lane)));
     }
     return MPI_SUCCESS;

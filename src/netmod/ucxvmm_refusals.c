@@ -8,17 +8,13 @@ static int refuse_gpu(const void* address, MPI_Aint count, MPI_Datatype type, co
 }
 
 static int check_send_buffer(void* address, MPI_Aint size) {
-#ifdef MPI_BUFFER_AUTOMATIC
     if (address == MPI_BUFFER_AUTOMATIC) {
         return MPI_SUCCESS;
     }
-#endif
     return refuse_gpu(address, size, MPIDI_UCXVMM_BYTE,
                       "MPI_Buffer_attach needs host memory, and this is GPU memory. The "
                       "data given to MPI_Bsend may be on a GPU");
 }
-
-#if MPIDI_UCXVMM_SEVERAL_SEND_BUFFERS
 
 MPIDI_UCXVMM_HOOK(MPIR_Buffer_attach_impl);
 MPIDI_UCXVMM_HOOK(MPIR_Comm_attach_buffer_impl);
@@ -38,17 +34,6 @@ int __wrap_MPIR_Session_attach_buffer_impl(MPIR_Session* session, void* address,
     const int error = check_send_buffer(address, size);
     return error ? error : __real_MPIR_Session_attach_buffer_impl(session, address, size);
 }
-
-#else
-
-MPIDI_UCXVMM_HOOK(MPIR_Bsend_attach);
-
-int __wrap_MPIR_Bsend_attach(void* address, MPI_Aint size) {
-    const int error = check_send_buffer(address, size);
-    return error ? error : __real_MPIR_Bsend_attach(address, size);
-}
-
-#endif
 
 #ifdef HAVE_ROMIO
 

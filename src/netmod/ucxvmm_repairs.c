@@ -1,29 +1,6 @@
 /* Faults of MPICH's own that would give wrong bytes or a crash. */
 #include "ucxvmm_impl.h"
 
-MPIDI_UCXVMM_HOOK(ucp_mem_map);
-MPIDI_UCXVMM_HOOK(ucp_mem_query);
-
-/* The stock netmod moves a window to where its registration begins. From UCX 1.13 on that may be
- * before the address that it asked for, so every access would miss. */
-static _Thread_local void* address_to_register;
-
-ucs_status_t __wrap_ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t* parameters,
-                                ucp_mem_h* registration) {
-    address_to_register = parameters->address;
-    return __real_ucp_mem_map(context, parameters, registration);
-}
-
-ucs_status_t __wrap_ucp_mem_query(ucp_mem_h registration, ucp_mem_attr_t* attributes) {
-    const ucs_status_t status = __real_ucp_mem_query(registration, attributes);
-    if (MPIDI_UCXVMM_WINDOWS_MOVE && address_to_register) {
-        attributes->address = address_to_register;
-    }
-    return status;
-}
-
-#if MPICH_DATATYPE_ENGINE == MPICH_DATATYPE_ENGINE_DATALOOP
-
 #include "../../../../mpi/datatype/typerep/src/typerep_internal.h"
 
 MPIDI_UCXVMM_HOOK(MPII_Typerep_convert_darray);
@@ -107,5 +84,3 @@ int __wrap_MPII_Typerep_convert_darray(int size, int rank, int axes, const MPI_A
     }
     return error || offset == 0 ? error : shift(offset, type);
 }
-
-#endif

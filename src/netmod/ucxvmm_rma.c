@@ -46,7 +46,7 @@ static int start_locked(starter* start, int lane, const struct access* access,
     request->status.MPI_SOURCE = access->rank;
     request->status.MPI_TAG = handed != NULL;
     const ucxvmm_peer peer = {MPIDI_UCXVMM_world_rank(comm, access->rank),
-                              MPIDI_UCXVMM_TARGET_LANE(access->window, access->rank)};
+                              MPIDI_WIN_TARGET_VCI(access->window, access->rank)};
     error = MPIDI_UCXVMM_check(start(lane, peer, origin, target, MPIDI_UCXVMM_operation(request)));
     if (error) {
         MPIDI_UCXVMM_discard_request(&request);
@@ -108,7 +108,7 @@ static enum handler start_if_ours(starter* start, struct access access, MPIDI_wi
     if (!*error) {
         const ucxvmm_access target = {MPIDIG_WIN(window, win_id), access.displacement, there.count,
                                       there.element};
-        const int lane = MPIDI_UCXVMM_WINDOW_LANE(window);
+        const int lane = MPIDI_WIN(window, am_vci);
         MPIDI_UCXVMM_lock(lane);
         *error = check_epoch(access.rank, window);
         *error = *error ? *error : start_locked(start, lane, &access, &origin, &target, request);
@@ -118,10 +118,9 @@ static enum handler start_if_ours(starter* start, struct access access, MPIDI_wi
 }
 
 #define ACCESS(name, start, Address, handed, request_parameter, request_argument)                 \
-    int MPIDI_UCXVMM_##name(Address address, MPIDI_UCXVMM_access_count count, MPI_Datatype type,  \
-                            int rank, MPI_Aint displacement,                                      \
-                            MPIDI_UCXVMM_access_count target_count, MPI_Datatype target_type,     \
-                            MPIR_Win* window, MPIDI_av_entry_t* av,                               \
+    int MPIDI_UCXVMM_##name(Address address, MPI_Aint count, MPI_Datatype type, int rank,         \
+                            MPI_Aint displacement, MPI_Aint target_count,                         \
+                            MPI_Datatype target_type, MPIR_Win* window, MPIDI_av_entry_t* av,     \
                             MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {     \
         const struct access access = {address,      count,        type,        rank,              \
                                       displacement, target_count, target_type, window};           \
@@ -157,7 +156,7 @@ static int settle(MPIR_Win* window, int rank) {
         return MPI_SUCCESS;
     }
     int mpi_errno = MPI_SUCCESS;
-    const int lane = MPIDI_UCXVMM_WINDOW_LANE(window);
+    const int lane = MPIDI_WIN(window, am_vci);
     MPIDI_UCXVMM_lock(lane);
     MPIDIU_PROGRESS_WHILE((rank == ALL_TARGETS ? state->pending : state->pending_at[rank]) > 0,
                           lane);
@@ -230,4 +229,8 @@ bool MPIDI_UCXVMM_find_window(uint64_t id, ucxvmm_window* found) {
     *found = (ucxvmm_window){(intptr_t)window->base, window->size, window->disp_unit,
                              window->create_flavor != MPI_WIN_FLAVOR_DYNAMIC};
     return true;
+}
+
+int MPIDI_UCXVMM_win_sync(MPIR_Win* window) {
+    return MPIDI_UCX_stock_win_sync(window);
 }

@@ -18,13 +18,14 @@ static uint64_t tag_of(const struct message* message) {
     } else if (message->failure != 0) {
         MPIR_TAG_SET_ERROR_BIT(tag);
     }
-    return MPIDI_UCX_init_tag(to.comm->context_id + MPIDI_UCXVMM_CONTEXT_OFFSET(to.attributes),
+    return MPIDI_UCX_init_tag(to.comm->context_id + MPIR_PT2PT_ATTR_CONTEXT_OFFSET(to.attributes),
                               to.comm->rank, (uint64_t)tag);
 }
 
 static uint64_t subject_of(struct envelope to) {
-    return MPIDI_UCX_init_tag(to.comm->recvcontext_id + MPIDI_UCXVMM_CONTEXT_OFFSET(to.attributes),
-                              0, (uint64_t)to.tag);
+    return MPIDI_UCX_init_tag(
+        to.comm->recvcontext_id + MPIR_PT2PT_ATTR_CONTEXT_OFFSET(to.attributes), 0,
+        (uint64_t)to.tag);
 }
 
 static void end_host_copy(MPIR_Request* request, ucs_status_t status) {
@@ -33,7 +34,7 @@ static void end_host_copy(MPIR_Request* request, ucs_status_t status) {
         request->status.MPI_ERROR =
             MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT, ucs_status_string(status));
     }
-    MPIDI_UCXVMM_COMPLETE(request);
+    MPIDI_Request_complete_fast(request);
 }
 
 static void on_host_copy_sent(void* sending, ucs_status_t status, void* request) {
@@ -75,10 +76,10 @@ static int send_from_gpu(const ucxvmm_buffer* buffer, const struct message* mess
     const int self = to.comm->rank;
     int lane = 0;
     ucxvmm_peer peer = {MPIDI_UCXVMM_world_rank(to.comm, to.rank), 0};
-    MPIDI_UCXVMM_CHOSEN_LANES(to.comm, to.attributes, self, to.rank, lane, peer.lane);
+    MPIDI_EXPLICIT_VCIS(to.comm, to.attributes, self, to.rank, lane, peer.lane);
     if (lane == 0 && peer.lane == 0) {
-        lane = MPIDI_UCXVMM_LANE_BY_HASH(SRC_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag);
-        peer.lane = MPIDI_UCXVMM_LANE_BY_HASH(DST_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag);
+        lane = MPIDI_get_vci(SRC_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag);
+        peer.lane = MPIDI_get_vci(DST_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag);
     }
 
     MPIDI_UCXVMM_lock(lane);
@@ -149,8 +150,8 @@ int MPIDI_UCXVMM_isend(const void* address, MPI_Aint count, MPI_Datatype type, i
                                         count,
                                         type,
                                         {rank, tag, comm, attributes},
-                                        MPIDI_UCXVMM_SYNCHRONOUS(attributes),
-                                        MPIDI_UCXVMM_FAILURE_IN(attributes)};
+                                        MPIR_PT2PT_ATTR_GET_SYNCFLAG(attributes),
+                                        MPIR_PT2PT_ATTR_GET_ERRFLAG(attributes)};
         int error = MPI_SUCCESS;
         if (send_if_ours(&message, request, &error)) {
             return error;
@@ -158,33 +159,6 @@ int MPIDI_UCXVMM_isend(const void* address, MPI_Aint count, MPI_Datatype type, i
     }
     return MPIDI_UCX_stock_isend(address, count, type, rank, tag, comm, attributes, av, request);
 }
-
-#if MPIDI_UCXVMM_SEPARATE_SENDS
-
-int MPIDI_UCXVMM_issend(const void* address, MPI_Aint count, MPI_Datatype type, int rank, int tag,
-                        MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
-                        MPIR_Request** request) {
-    const struct message message = {address, count, type, {rank, tag, comm, attributes}, true, 0};
-    int error = MPI_SUCCESS;
-    return send_if_ours(&message, request, &error)
-               ? error
-               : MPIDI_UCX_stock_issend(address, count, type, rank, tag, comm, attributes, av,
-                                        request);
-}
-
-int MPIDI_UCXVMM_isend_coll(const void* address, MPI_Aint count, MPI_Datatype type, int rank,
-                            int tag, MPIR_Comm* comm, int attributes, MPIDI_av_entry_t* av,
-                            MPIR_Request** request, MPIR_Errflag_t* failure) {
-    const struct message message = {address, count,        type, {rank, tag, comm, attributes},
-                                    false,   (int)*failure};
-    int error = MPI_SUCCESS;
-    return send_if_ours(&message, request, &error)
-               ? error
-               : MPIDI_UCX_stock_isend_coll(address, count, type, rank, tag, comm, attributes, av,
-                                            request, failure);
-}
-
-#endif
 
 /* MPICH's active messages, which carry accumulates and partitioned sends. It packs GPU data
  * first. It has already counted the message, and would wait for it after an error. */

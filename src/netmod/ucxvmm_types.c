@@ -123,7 +123,7 @@ static int define_from_contents(MPIR_Datatype* type, ucxvmm_constructor construc
  * one-sided calls rebuild from the wire. The library finds the regularity in their blocks again. */
 static int define_from_blocks(MPIR_Datatype* type) {
     MPI_Aint count = 0;
-    int error = MPIR_Typerep_iov_len(1, type->handle, type->size, &count MPIDI_UCXVMM_NEWER(NULL));
+    int error = MPIR_Typerep_iov_len(1, type->handle, type->size, &count, NULL);
     if (error) {
         return error;
     }

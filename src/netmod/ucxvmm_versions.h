@@ -8,93 +8,13 @@
 
 /* ---- What a series has ---- */
 
-/* Synchronous sends and those of collectives have entry points of their own. */
-#define MPIDI_UCXVMM_SEPARATE_SENDS (!MPIDI_UCXVMM_SINCE(4, 2))
-/* Communicators and sessions can have buffers for MPI_Bsend. */
-#define MPIDI_UCXVMM_SEVERAL_SEND_BUFFERS MPIDI_UCXVMM_SINCE(4, 2)
-/* A request holds its communicator, whose handler gets its errors. */
-#define MPIDI_UCXVMM_REQUESTS_HOLD_COMM MPIDI_UCXVMM_SINCE(4, 2)
-/* The last release of a persistent collective cleans it up, and its current run is freed before. */
-#define MPIDI_UCXVMM_REQUESTS_CLEAN_UP MPIDI_UCXVMM_SINCE(4, 2)
-/* Start-up asks which kinds of memory are supported. */
-#define MPIDI_UCXVMM_LISTS_MEMORY_KINDS MPIDI_UCXVMM_SINCE(4, 2)
 /* The data of long active messages may travel as tagged messages. */
 #define MPIDI_UCXVMM_TAGGED_ACTIVE_MESSAGES MPIDI_UCXVMM_SINCE(4, 3)
 /* Ranks connect as communicators are made, and a job may never make MPI_COMM_WORLD. */
 #define MPIDI_UCXVMM_CONNECTS_BY_COMM MPIDI_UCXVMM_SINCE(5, 0)
 
-/* Faults that ucxvmm_coll_restarts.c and ucxvmm_repairs.c mend. */
-#define MPIDI_UCXVMM_ALLGATHERS_ONCE (!MPIDI_UCXVMM_SINCE(4, 2))
+/* A fault that ucxvmm_coll_restarts.c mends. */
 #define MPIDI_UCXVMM_TREES_RUN_ONCE (!MPIDI_UCXVMM_SINCE(4, 3))
-#define MPIDI_UCXVMM_WINDOWS_MOVE (!MPIDI_UCXVMM_SINCE(4, 2))
-
-/* ---- Changed in 4.2 ---- */
-
-#if MPIDI_UCXVMM_SINCE(4, 2)
-
-#define MPIDI_UCXVMM_LANES MPIDI_UCX_global.num_vcis
-#define MPIDI_UCXVMM_LOCK(lane) MPIDI_UCX_THREAD_CS_ENTER_VCI(lane)
-#define MPIDI_UCXVMM_UNLOCK(lane) MPIDI_UCX_THREAD_CS_EXIT_VCI(lane)
-#define MPIDI_UCXVMM_COMPLETE(request) MPIDI_Request_complete_fast(request)
-#define MPIDI_UCXVMM_LIST_PERSISTENT(comm, request) MPIR_Comm_save_inactive_request(comm, request)
-
-/* Sets the lanes that the program has chosen with an MPIX_Stream, or two zeros. */
-#define MPIDI_UCXVMM_CHOSEN_LANES(comm, attributes, from, to, from_lane, to_lane) \
-    MPIDI_EXPLICIT_VCIS(comm, attributes, from, to, from_lane, to_lane)
-#define MPIDI_UCXVMM_LANE_BY_HASH MPIDI_get_vci
-#define MPIDI_UCXVMM_WINDOW_LANE(window) MPIDI_WIN(window, am_vci)
-#define MPIDI_UCXVMM_TARGET_LANE(window, rank) MPIDI_WIN_TARGET_VCI(window, rank)
-
-/* Parts of the `attributes` of a send, a receive or a probe. */
-#define MPIDI_UCXVMM_CONTEXT_OFFSET(attributes) MPIR_PT2PT_ATTR_CONTEXT_OFFSET(attributes)
-#define MPIDI_UCXVMM_SYNCHRONOUS(attributes) MPIR_PT2PT_ATTR_GET_SYNCFLAG(attributes)
-#define MPIDI_UCXVMM_FAILURE_IN(attributes) MPIR_PT2PT_ATTR_GET_ERRFLAG(attributes)
-
-/* A blocking collective's last parameter, a pointer to that flag, and the way back. */
-#define MPIDI_UCXVMM_FAILURE_PARAMETER(name) MPIDI_UCXVMM_failure name
-#define MPIDI_UCXVMM_FAILURE_POINTER(parameter) (&(parameter))
-#define MPIDI_UCXVMM_FAILURE_ARGUMENT(pointer) (*(pointer))
-
-/* What follows a function's other parameters or arguments only in these series. */
-#define MPIDI_UCXVMM_NEWER(...) , __VA_ARGS__
-
-typedef MPI_Aint MPIDI_UCXVMM_access_count;
-typedef int* MPIDI_UCXVMM_progress_option;
-
-#define MPIDI_UCXVMM_FINALIZES_TOGETHER (!MPIR_CVAR_NO_COLLECTIVE_FINALIZE)
-#define MPIDI_UCXVMM_WAITS_AFTER_DISCONNECTING 0
-
-#else
-
-#define MPIDI_UCXVMM_LANES MPIDI_UCX_global.num_vnis
-#define MPIDI_UCXVMM_LOCK(lane) MPID_THREAD_CS_ENTER(VCI, MPIDI_VCI(lane).lock)
-#define MPIDI_UCXVMM_UNLOCK(lane) MPID_THREAD_CS_EXIT(VCI, MPIDI_VCI(lane).lock)
-#define MPIDI_UCXVMM_COMPLETE(request) MPIDIU_request_complete(request)
-#define MPIDI_UCXVMM_LIST_PERSISTENT(comm, request) ((void)0)
-
-#define MPIDI_UCXVMM_CHOSEN_LANES(comm, attributes, from, to, from_lane, to_lane) \
-    ((from_lane) = (to_lane) = 0)
-#define MPIDI_UCXVMM_LANE_BY_HASH MPIDI_UCX_get_vni
-#define MPIDI_UCXVMM_WINDOW_LANE(window) MPIDI_UCX_get_win_vni(window)
-#define MPIDI_UCXVMM_TARGET_LANE(window, rank) MPIDI_UCX_get_win_vni(window)
-
-#define MPIDI_UCXVMM_CONTEXT_OFFSET(attributes) (attributes)
-#define MPIDI_UCXVMM_SYNCHRONOUS(attributes) 0
-#define MPIDI_UCXVMM_FAILURE_IN(attributes) 0
-
-#define MPIDI_UCXVMM_FAILURE_PARAMETER(name) MPIDI_UCXVMM_failure* name
-#define MPIDI_UCXVMM_FAILURE_POINTER(parameter) (parameter)
-#define MPIDI_UCXVMM_FAILURE_ARGUMENT(pointer) (pointer)
-
-#define MPIDI_UCXVMM_NEWER(...)
-
-typedef int MPIDI_UCXVMM_access_count;
-typedef int MPIDI_UCXVMM_progress_option;
-
-#define MPIDI_UCXVMM_FINALIZES_TOGETHER 1
-#define MPIDI_UCXVMM_WAITS_AFTER_DISCONNECTING 1
-
-#endif
 
 /* ---- Changed in 4.3 ---- */
 

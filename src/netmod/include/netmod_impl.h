@@ -8,7 +8,6 @@
 #define MPIDI_NM_am_can_do_tag MPIDI_UCX_stock_am_can_do_tag
 #define MPIDI_NM_am_isend MPIDI_UCX_stock_am_isend
 #define MPIDI_NM_am_isend_reply MPIDI_UCX_stock_am_isend_reply
-#define MPIDI_NM_isend_coll MPIDI_UCX_stock_isend_coll
 #define MPIDI_NM_mpi_accumulate MPIDI_UCX_stock_accumulate
 #define MPIDI_NM_mpi_cancel_recv MPIDI_UCX_stock_cancel_recv
 #define MPIDI_NM_mpi_cancel_send MPIDI_UCX_stock_cancel_send
@@ -21,7 +20,6 @@
 #define MPIDI_NM_mpi_iprobe MPIDI_UCX_stock_iprobe
 #define MPIDI_NM_mpi_irecv MPIDI_UCX_stock_irecv
 #define MPIDI_NM_mpi_isend MPIDI_UCX_stock_isend
-#define MPIDI_NM_mpi_issend MPIDI_UCX_stock_issend
 #define MPIDI_NM_mpi_put MPIDI_UCX_stock_put
 #define MPIDI_NM_mpi_raccumulate MPIDI_UCX_stock_raccumulate
 #define MPIDI_NM_mpi_rget MPIDI_UCX_stock_rget
@@ -33,6 +31,7 @@
 #define MPIDI_NM_mpi_win_flush_all MPIDI_UCX_stock_win_flush_all
 #define MPIDI_NM_mpi_win_flush_local MPIDI_UCX_stock_win_flush_local
 #define MPIDI_NM_mpi_win_flush_local_all MPIDI_UCX_stock_win_flush_local_all
+#define MPIDI_NM_mpi_win_sync MPIDI_UCX_stock_win_sync
 #define MPIDI_NM_mpi_win_unlock MPIDI_UCX_stock_win_unlock
 #define MPIDI_NM_mpi_win_unlock_all MPIDI_UCX_stock_win_unlock_all
 #define MPIDI_NM_progress MPIDI_UCX_stock_progress
@@ -46,7 +45,6 @@
 #undef MPIDI_NM_am_can_do_tag
 #undef MPIDI_NM_am_isend
 #undef MPIDI_NM_am_isend_reply
-#undef MPIDI_NM_isend_coll
 #undef MPIDI_NM_mpi_accumulate
 #undef MPIDI_NM_mpi_cancel_recv
 #undef MPIDI_NM_mpi_cancel_send
@@ -59,7 +57,6 @@
 #undef MPIDI_NM_mpi_iprobe
 #undef MPIDI_NM_mpi_irecv
 #undef MPIDI_NM_mpi_isend
-#undef MPIDI_NM_mpi_issend
 #undef MPIDI_NM_mpi_put
 #undef MPIDI_NM_mpi_raccumulate
 #undef MPIDI_NM_mpi_rget
@@ -71,6 +68,7 @@
 #undef MPIDI_NM_mpi_win_flush_all
 #undef MPIDI_NM_mpi_win_flush_local
 #undef MPIDI_NM_mpi_win_flush_local_all
+#undef MPIDI_NM_mpi_win_sync
 #undef MPIDI_NM_mpi_win_unlock
 #undef MPIDI_NM_mpi_win_unlock_all
 #undef MPIDI_NM_progress
@@ -83,7 +81,6 @@
 #undef MPIDI_NM_mpi_win_create_dynamic_hook
 #undef MPIDI_NM_mpi_win_free_hook
 
-#define MPIDI_NM_isend_coll MPIDI_UCXVMM_isend_coll
 #define MPIDI_NM_mpi_accumulate MPIDI_UCXVMM_accumulate
 #define MPIDI_NM_mpi_cancel_recv MPIDI_UCXVMM_cancel_recv
 #define MPIDI_NM_mpi_cancel_send MPIDI_UCXVMM_cancel_send
@@ -96,7 +93,6 @@
 #define MPIDI_NM_mpi_iprobe MPIDI_UCXVMM_iprobe
 #define MPIDI_NM_mpi_irecv MPIDI_UCXVMM_irecv
 #define MPIDI_NM_mpi_isend MPIDI_UCXVMM_isend
-#define MPIDI_NM_mpi_issend MPIDI_UCXVMM_issend
 #define MPIDI_NM_mpi_put MPIDI_UCXVMM_put
 #define MPIDI_NM_mpi_raccumulate MPIDI_UCXVMM_raccumulate
 #define MPIDI_NM_mpi_rget MPIDI_UCXVMM_rget
@@ -108,6 +104,7 @@
 #define MPIDI_NM_mpi_win_flush_all MPIDI_UCXVMM_win_flush_all
 #define MPIDI_NM_mpi_win_flush_local MPIDI_UCXVMM_win_flush_local
 #define MPIDI_NM_mpi_win_flush_local_all MPIDI_UCXVMM_win_flush_local_all
+#define MPIDI_NM_mpi_win_sync MPIDI_UCXVMM_win_sync
 #define MPIDI_NM_mpi_win_unlock MPIDI_UCXVMM_win_unlock
 #define MPIDI_NM_mpi_win_unlock_all MPIDI_UCXVMM_win_unlock_all
 #define MPIDI_NM_progress MPIDI_UCXVMM_progress
@@ -145,6 +142,7 @@ __typeof__(MPIDI_UCX_stock_win_flush) MPIDI_UCXVMM_win_flush;
 __typeof__(MPIDI_UCX_stock_win_flush_all) MPIDI_UCXVMM_win_flush_all;
 __typeof__(MPIDI_UCX_stock_win_flush_local) MPIDI_UCXVMM_win_flush_local;
 __typeof__(MPIDI_UCX_stock_win_flush_local_all) MPIDI_UCXVMM_win_flush_local_all;
+__typeof__(MPIDI_UCX_stock_win_sync) MPIDI_UCXVMM_win_sync;
 __typeof__(MPIDI_UCX_stock_win_unlock) MPIDI_UCXVMM_win_unlock;
 __typeof__(MPIDI_UCX_stock_win_unlock_all) MPIDI_UCXVMM_win_unlock_all;
 __typeof__(MPIDI_UCX_stock_progress) MPIDI_UCXVMM_progress;
@@ -156,11 +154,6 @@ __typeof__(MPIDI_UCX_mpi_win_allocate_hook) MPIDI_UCXVMM_win_allocate;
 __typeof__(MPIDI_UCX_mpi_win_allocate_shared_hook) MPIDI_UCXVMM_win_allocate_shared;
 __typeof__(MPIDI_UCX_mpi_win_create_dynamic_hook) MPIDI_UCXVMM_win_create_dynamic;
 __typeof__(MPIDI_UCX_mpi_win_free_hook) MPIDI_UCXVMM_win_free;
-
-#if MPIDI_UCXVMM_SEPARATE_SENDS
-__typeof__(MPIDI_UCX_stock_isend_coll) MPIDI_UCXVMM_isend_coll;
-__typeof__(MPIDI_UCX_stock_issend) MPIDI_UCXVMM_issend;
-#endif
 
 #if MPIDI_UCXVMM_CONNECTS_BY_COMM
 #undef MPIDI_NM_comm_set_vcis
