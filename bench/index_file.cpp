@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <fstream>
-#include <iterator>
 #include <limits>
 #include <map>
 #include <sstream>
 #include <string_view>
+#include <utility>
 
 #include "bench/program.hpp"
 
@@ -39,11 +40,49 @@ std::size_t comment_in(std::string_view line) {
     return std::ranges::any_of(kErrors, is_there) ? std::string_view::npos : mark;
 }
 
-std::vector<std::string> words_of(std::string line) {
-    std::ranges::replace_if(
-        line, [](char letter) { return letter == ',' || letter == ';' || letter == '"'; }, ' ');
-    std::istringstream words(line.substr(0, comment_in(line)));
-    return {std::istream_iterator<std::string>(words), {}};
+// Blanks separate only where nothing else does, and what is in quotes is one field. Empty fields at
+// the end, which a spreadsheet adds, are left out.
+std::vector<std::string> fields_of(const std::string& line) {
+    const std::string data = line.substr(0, comment_in(line));
+    constexpr std::string_view kBlanks = " \t\r\v\f";
+    std::string unquoted = data;
+    bool quoted = false;
+    for (char& letter : unquoted) {
+        quoted = quoted != (letter == '"');
+        letter = quoted ? '"' : letter;
+    }
+    const auto has = [&](char letter) { return unquoted.find(letter) != std::string::npos; };
+    const std::string_view separators = has(';') ? ";" : has(',') ? "," : kBlanks;
+    std::vector<std::string> fields;
+    for (std::size_t begin = 0, end = 0; begin <= data.size(); begin = end + 1) {
+        end = std::min(unquoted.find_first_of(separators, begin), data.size());
+        std::string field = data.substr(begin, end - begin);
+        std::erase(field, '"');
+        field.erase(field.find_last_not_of(kBlanks) + 1);
+        field.erase(0, field.find_first_not_of(kBlanks));
+        if (!field.empty() || separators != kBlanks) {
+            fields.push_back(std::move(field));
+        }
+    }
+    while (!fields.empty() && fields.back().empty()) {
+        fields.pop_back();
+    }
+    return fields;
+}
+
+bool is_header(const std::vector<std::string>& fields) {
+    return std::ranges::all_of(fields, [](const std::string& field) {
+        const auto first = static_cast<unsigned char>(field[0]);
+        return std::isalpha(first) != 0 || first > 127;
+    });
+}
+
+std::string fault_in(const std::vector<std::string>& fields) {
+    if (std::ranges::count(fields, "") > 0) {
+        return "a field is empty";
+    }
+    return "it has " + std::to_string(fields.size()) + (fields.size() == 1 ? " field" : " fields") +
+           ". Numbers take no thousands separator, and a comment starts with #";
 }
 
 }  // namespace
@@ -56,16 +95,18 @@ Index read_index(const std::string& path) {
     std::map<int, Taken> by_end;
     Index index;
     int number = 0;
+    bool first_row = true;
     for (const std::string& line : lines_of(path)) {
         const std::string place = path + ":" + std::to_string(++number);
-        const std::vector<std::string> words = words_of(line);
-        if (words.empty()) {
+        const std::vector<std::string> fields = fields_of(line);
+        if (fields.empty() || (std::exchange(first_row, false) && is_header(fields))) {
             continue;
         }
-        require(words.size() == 2, place + ": '" + split(line, '\r')[0] +
-                                       "' is not 'displacement, length'; a comment starts with #");
-        const int start = parse_number(words[0], 0, "a displacement in bytes, at " + place);
-        const int length = parse_number(words[1], 0, "a length in bytes, at " + place);
+        require(fields.size() == 2 && !fields[0].empty(),
+                place + ": '" + split(line, '\r')[0] +
+                    "' is not 'displacement, length': " + fault_in(fields));
+        const int start = parse_number(fields[0], 0, "a displacement in bytes, at " + place);
+        const int length = parse_number(fields[1], 0, "a length in bytes, at " + place);
         require(length <= std::numeric_limits<int>::max() - start,
                 place + ": the block ends beyond 2 GiB");
         if (length == 0) {

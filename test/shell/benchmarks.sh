@@ -77,12 +77,17 @@ with_index() {
 }
 
 index_files_may_be_untidy() {
-    with_index 0 '105 +Pass +14' '\xef\xbb\xbf# start, length\r\n\r\n 100 ;\t5\r\n0,2 # first\r\n8\t3\r\n;\r\n50 4'
+    with_index 0 '105 +Pass +14' '\xef\xbb\xbf# start, length\r\n\r\n 100 ;\t5\r\n0,2 # first\r\n8\t3\r\n;\r\n50 4' &&
+        with_index 0 '105 +Pass +14' '"Offset, in bytes",Length,\n"100","5",\n0,9,,\n'
 }
 
 a_bad_index_line_is_named() {
     with_index 2 "'x' is not a length in bytes, at .*index:3" '0,1\n\n4,x\n' &&
         with_index 2 "index:1: '1,024, 8' is not" '1,024, 8\r\n' &&
+        with_index 2 'index:1: .* it has 1 field. Numbers take no thousands' '"1,024",\n' &&
+        with_index 2 "'1,024' is not a displacement" '1,024;8\n' &&
+        with_index 2 "index:1: '0,,8' is not .* a field is empty" '0,,8\n' &&
+        with_index 2 "'start' is not a displacement" '0,1\nstart,length\n' &&
         with_index 2 'index:2: the block overlaps that of line 1' '4,4\n0,5\n' &&
         with_index 2 "'#REF!' is not a displacement" '0,1\n#REF!,4\n' &&
         with_index 2 'has no blocks' '# nothing\n'
