@@ -21,7 +21,7 @@ configure_tests() {
     mkdir "$tree"
     cd "$tree" || return
     ../source/test/mpi/configure --with-mpi="$prefix" "${options[@]}" --without-hip --without-ze \
-        --disable-fortran --disable-cxx --disable-romio --enable-threads=multiple --enable-large-tests \
+        --disable-fortran --disable-cxx --enable-threads=multiple --enable-large-tests \
         --disable-dependency-tracking --disable-maintainer-mode
     make -j"$(nproc)" -C dtpools
     make -j"$(nproc)" -C util
@@ -36,7 +36,7 @@ prepare_tests() {
     step_once "Configuring MPICH's tests" "configure-${tree##*/}" \
         "$release $(declare -f configure_tests | cksum)" "$tree/Makefile" configure_tests
     if [[ $mode == host ]]; then
-        gather_lines 'testlist testlist.dtp testlist.cvar' pt2pt datatype coll rma comm part threads
+        gather_lines 'testlist testlist.dtp testlist.collalgo' pt2pt datatype coll rma comm part threads io topo
     else
         gather_lines testlist.gpu pt2pt coll rma
     fi >"$tree/lines"

@@ -5,7 +5,7 @@
 # and the environment, so it belongs in a subshell.
 # shellcheck disable=SC2034 # the caller's
 try_line() {
-    local log=$2 mark seconds=180 status=0 began=$SECONDS
+    local log=$2 mark seconds=180 status=0 may_warn=no began=$SECONDS
     local -a words arguments=()
     read -ra words <<<"$1"
     local program=$tree/${words[0]}
@@ -21,6 +21,8 @@ try_line() {
             awk "BEGIN { exit ${mark#*=} > $memory }" || return 0
             ;;
         strict=* | mpix=*) ;; # these excuse other MPIs than MPICH
+        gpu=* | lock=*) ;;    # it could use a GPU; it has many ranks
+        resultTest=TestAllowWarnings) may_warn=yes ;;
         *=*) reason="has the unknown mark $mark" && return ;;
         esac
     done
@@ -42,7 +44,7 @@ try_line() {
         reason="exit status $status"
     elif (($(grep -acE '^\s*No [Ee]rrors\s*$' "$log") != 1)); then
         reason='did not print "No Errors" once'
-    elif grep -aqvE '^\s*(No [Ee]rrors|Test Passed)\s*$' "$log"; then
+    elif [[ $may_warn == no ]] && grep -aqvE '^\s*(No [Ee]rrors|Test Passed)\s*$' "$log"; then
         reason="unexpected output"
     else
         verdict=passed reason=-

@@ -20,10 +20,11 @@ int main(int argc, char** argv) {
     if (rank == 0 && way != "silent") {
         const bool wrong = way == "wrong" || (way == "wrong-here" && !on_stock) ||
                            (way == "needs-repair" && std::getenv("REPAIRED") == nullptr);
-        std::puts(wrong ? " Found 1 errors" : " No Errors");
+        // In one write, or another rank could get between the text and its newline.
+        (void)std::fputs(wrong ? " Found 1 errors\n" : " No Errors\n", stdout);
     }
     if (way == "noisy") {
-        std::puts("and a warning");
+        (void)std::fputs("and a warning\n", stdout);
     }
     MPI_Finalize();
     return way == "status" ? 3 : 0;
