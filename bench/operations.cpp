@@ -18,16 +18,10 @@ class OneMessage : public LayoutWork {
     [[nodiscard]] const Message& message() const { return workload_.messages[0]; }
     [[nodiscard]] int size() const { return static_cast<int>(bytes()); }
 
-    // By hand any order will do, but a floor's packed bytes must keep to MPI's. And MPICH 4.0
-    // refuses MPI_BOTTOM in MPI_Pack, so such a type is moved to count from the first array.
+    // By hand any order will do, but a floor's packed bytes must keep to MPI's.
     void adapt_to_packing(Side& side, const Shape& shape, Pattern& dense) const {
         if (!shape.interleaved.empty()) {
             dense = side.packed.pattern(shape.interleaved, workload_.word);
-        }
-        if (Operand& typed = side.typed[0]; typed.data == MPI_BOTTOM) {
-            MPI_Aint first = 0;
-            MPI_Get_address(side.arrays.at(0), &first);
-            typed = {side.arrays.at(0), 1, make_struct({1}, {-first}, {typed.type})};
         }
     }
 };

@@ -93,6 +93,7 @@ src_libcore_la_SOURCES = \
     src/registration/ucx_options.hpp \
     src/transport/assembly.cpp \
     src/transport/assembly.hpp \
+    src/transport/backlog.hpp \
     src/transport/channel.cpp \
     src/transport/channel.hpp \
     src/transport/credit.hpp \
@@ -117,7 +118,6 @@ src_libcore_la_SOURCES = \
     src/transport/protocol.hpp \
     src/transport/route.cpp \
     src/transport/route.hpp \
-    src/transport/shortage.hpp \
     src/transport/transfer.hpp
 nodist_src_libcore_la_SOURCES = src/copy/kernels_fatbin.c
 src_libcore_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-semantic-interposition
@@ -158,9 +158,12 @@ dist_netmod_DATA = \
     src/netmod/Makefile.mk \
     src/netmod/subconfigure.m4 \
     src/netmod/ucxvmm_accumulate.c \
+    src/netmod/ucxvmm_am.c \
+    src/netmod/ucxvmm_am.h \
     src/netmod/ucxvmm_arithmetic.c \
     src/netmod/ucxvmm_coll.h \
     src/netmod/ucxvmm_coll_moves.c \
+    src/netmod/ucxvmm_coll_neighbours.c \
     src/netmod/ucxvmm_coll_order.c \
     src/netmod/ucxvmm_coll_others.c \
     src/netmod/ucxvmm_coll_reductions.c \
@@ -170,17 +173,21 @@ dist_netmod_DATA = \
     src/netmod/ucxvmm_coll_tasks.c \
     src/netmod/ucxvmm_copy_hooks.c \
     src/netmod/ucxvmm_errors.c \
+    src/netmod/ucxvmm_external32.c \
+    src/netmod/ucxvmm_files.c \
     src/netmod/ucxvmm_finalize.c \
     src/netmod/ucxvmm_impl.h \
     src/netmod/ucxvmm_init.c \
     src/netmod/ucxvmm_mpl.h \
     src/netmod/ucxvmm_pre.h \
+    src/netmod/ucxvmm_progress.c \
     src/netmod/ucxvmm_queries.c \
     src/netmod/ucxvmm_receive.c \
     src/netmod/ucxvmm_reduce_hooks.c \
     src/netmod/ucxvmm_refusals.c \
     src/netmod/ucxvmm_repairs.c \
     src/netmod/ucxvmm_rma.c \
+    src/netmod/ucxvmm_self.h \
     src/netmod/ucxvmm_send.c \
     src/netmod/ucxvmm_sendrecv.c \
     src/netmod/ucxvmm_twins.c \

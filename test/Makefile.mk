@@ -77,13 +77,16 @@ test_mpi_tests_SOURCES = \
     test/mpi/every_collective.cpp \
     test/mpi/every_collective.hpp \
     test/mpi/failed_collectives_test.cpp \
+    test/mpi/failed_copies_test.cpp \
     test/mpi/failed_modes_test.cpp \
     test/mpi/faults_test.cpp \
+    test/mpi/files_test.cpp \
     test/mpi/fixture.cpp \
     test/mpi/fixture.hpp \
     test/mpi/full_device_test.cpp \
     test/mpi/group.cpp \
     test/mpi/group.hpp \
+    test/mpi/growth_test.cpp \
     test/mpi/lifetime_test.cpp \
     test/mpi/limits_test.cpp \
     test/mpi/loans_test.cpp \
@@ -91,13 +94,16 @@ test_mpi_tests_SOURCES = \
     test/mpi/matching_test.cpp \
     test/mpi/memory_test.cpp \
     test/mpi/modes_test.cpp \
+    test/mpi/neighbours_test.cpp \
     test/mpi/other_calls_test.cpp \
     test/mpi/pressure_test.cpp \
     test/mpi/random_type.cpp \
     test/mpi/random_type.hpp \
     test/mpi/reductions_test.cpp \
+    test/mpi/requests_test.cpp \
     test/mpi/routes_test.cpp \
     test/mpi/soak_test.cpp \
+    test/mpi/window.hpp \
     test/mpi/windows_test.cpp
 test_mpi_tests_CPPFLAGS = $(MPI_CPPFLAGS)
 test_mpi_tests_LDADD = test/libsupport.la $(MPI_LIBS) -lucxvmm $(GTEST_LIBS) -ldl

@@ -134,63 +134,11 @@ void cramped(int rank) {
     }
 }
 
-// In each of the rest, one buffer has no memory behind it, and MPICH would drop the error.
-
-void alone(int /*rank*/) {
-    const kit::Reservation hole(kit::kGranule);
-    int sum = 0;
-    MPI_Allreduce(hole.data(), &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_SELF);
-}
-
-void to_itself(int /*rank*/) {
-    const kit::Reservation hole(kit::kGranule);
-    const int one = 1;
-    MPI_Sendrecv(&one, 1, MPI_INT, 0, 0, hole.data(), 1, MPI_INT, 0, 0, MPI_COMM_SELF,
-                 MPI_STATUS_IGNORE);
-}
-
-void fetch(int rank) {
-    const kit::Reservation hole(kit::kGranule);
-    MPI_Win window = MPI_WIN_NULL;
-    MPI_Win_create(hole.data(), sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
-    int got = 0;
-    MPI_Win_fence(0, window);
-    MPI_Fetch_and_op(nullptr, &got, MPI_INT, 1 - rank, 0, MPI_NO_OP, window);
-    MPI_Win_fence(0, window);
-    MPI_Win_free(&window);
-}
-
-template <int Faulty>
-void partitioned(int rank) {
-    const kit::Reservation hole(kit::kGranule);
-    int number = 1;
-    void* data = rank == Faulty ? static_cast<void*>(hole.data()) : &number;
-    MPI_Request request = MPI_REQUEST_NULL;
-    if (rank == 0) {
-        MPI_Psend_init(data, 1, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_INFO_NULL, &request);
-    } else {
-        MPI_Precv_init(data, 1, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_INFO_NULL, &request);
-    }
-    MPI_Start(&request);
-    if (rank == 0) {
-        MPI_Pready(0, request);
-    }
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    MPI_Request_free(&request);
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
-    const std::map<std::string_view, void (*)(int)> jobs = {
-        {"starved", starved},
-        {"cramped", cramped},
-        {"alone", alone},
-        {"to-itself", to_itself},
-        {"fetch", fetch},
-        {"partitioned-send", partitioned<0>},
-        {"partitioned-receive", partitioned<1>}};
+    const std::map<std::string_view, void (*)(int)> jobs = {{"starved", starved},
+                                                            {"cramped", cramped}};
     if (argc != 2 || !jobs.contains(argv[1])) {
         (void)std::fprintf(stderr, "Usage: failing_jobs NAME, with a name from its source\n");
         return 2;

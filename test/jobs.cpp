@@ -116,7 +116,7 @@ void contexts(char** /*arguments*/) {
     MPI_Finalize();
 }
 
-void session(char** /*arguments*/) {
+void one_session() {
     MPI_Session own = MPI_SESSION_NULL;
     MPI_Group group = MPI_GROUP_NULL;
     MPI_Comm comm = MPI_COMM_NULL;
@@ -127,6 +127,12 @@ void session(char** /*arguments*/) {
     MPI_Comm_free(&comm);
     MPI_Group_free(&group);
     MPI_Session_finalize(&own);
+}
+
+// The second begins when MPICH has shut down.
+void sessions(char** /*arguments*/) {
+    one_session();
+    one_session();
 }
 
 // Both processes are rank 0 of their worlds.
@@ -147,7 +153,7 @@ void spawn(char** arguments) {
     MPI_Finalize();
 }
 
-// Leaves a short and a long persistent collective for MPI_Finalize to find.
+// Leaves a short and a long persistent collective, and a freed sendrecv, for MPI_Finalize to find.
 void forgetful(char** /*arguments*/) {
     MPI_Init(nullptr, nullptr);
     kit::use_gpu(0);
@@ -157,6 +163,11 @@ void forgetful(char** /*arguments*/) {
         MPI_Allreduce_init(MPI_IN_PLACE, data.data(), size, MPI_BYTE, MPI_BXOR, MPI_COMM_WORLD,
                            MPI_INFO_NULL, &request);
     }
+    const int peer = 1 - rank_in(MPI_COMM_WORLD);
+    MPI_Request freed = MPI_REQUEST_NULL;
+    MPI_Isendrecv_replace(data.data(), kSizes.back(), MPI_BYTE, peer, 0, peer, 0, MPI_COMM_WORLD,
+                          &freed);
+    MPI_Request_free(&freed);
     MPI_Finalize();
     std::printf("finalised\n");
 }
@@ -213,7 +224,7 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header, s
 
 int main(int argc, char** argv) {
     const std::map<std::string_view, void (*)(char**)> jobs = {
-        {"lopsided", lopsided}, {"contexts", contexts},   {"session", session},
+        {"lopsided", lopsided}, {"contexts", contexts},   {"sessions", sessions},
         {"spawn", spawn},       {"forgetful", forgetful}, {"reset", reset},
         {"garbled", garbled},   {"endless", endless}};
     if (argc != 2 || !jobs.contains(argv[1])) {

@@ -24,6 +24,8 @@ class Writer {
   public:
     explicit Writer(Bytes& out) : out_(out) {}
 
+    [[nodiscard]] std::size_t size() const { return out_.size(); }
+
     void put_raw(std::span<const std::byte> bytes) {
         out_.insert(out_.end(), bytes.begin(), bytes.end());
     }

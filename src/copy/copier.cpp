@@ -121,24 +121,29 @@ std::int64_t Copier::device_slab_bytes() {
     return device_share(settings().device_staging, Use::sending).slab_bytes;
 }
 
-std::optional<Lease> Copier::lease(Use use, bool on_device, std::int64_t size,
-                                   const Buffer& buffer) {
+std::optional<Lease> Copier::lease(Use use, std::int64_t size, const Buffer& buffer) {
+    const cuda::Current current(engine_for(buffer.segments.front().mapping).context()->handle());
+    return pinned_.at(static_cast<std::size_t>(use)).try_lease(size);
+}
+
+std::optional<Lease> Copier::try_lease_eager(std::int64_t size, const Buffer& buffer) {
+    const std::lock_guard lock(mutex_);
+    return lease(Use::eager, size, buffer);
+}
+
+std::optional<Lease> Copier::try_claim(Use use, bool on_device, const Claim& claim,
+                                       const Buffer& buffer) {
+    const std::lock_guard lock(mutex_);
     Engine& engine = engine_for(buffer.segments.front().mapping);
     const cuda::Current current(engine.context()->handle());
     return (on_device ? engine.staging(use) : pinned_.at(static_cast<std::size_t>(use)))
-        .try_lease(size);
-}
-
-std::optional<Lease> Copier::try_lease(Use use, bool on_device, std::int64_t size,
-                                       const Buffer& buffer) {
-    const std::lock_guard lock(mutex_);
-    return lease(use, on_device, size, buffer);
+        .try_claim(claim);
 }
 
 // Only GPU work and the caller hold leases of the local pool, so the wait ends.
 Lease Copier::wait_for_lease(std::int64_t size, const Buffer& buffer) {
     for (;; step()) {
-        if (auto found = lease(Use::local, false, size, buffer)) {
+        if (auto found = lease(Use::local, size, buffer)) {
             return *std::move(found);
         }
     }

@@ -37,9 +37,10 @@ class Copier : Immovable {
     static std::int64_t device_slab_bytes();
 
     // For a buffer that touches a GPU, and that has a sole context if the lease is to be on the
-    // device. Nothing if the pool is exhausted for now.
-    std::optional<Lease> try_lease(Use use, bool on_device, std::int64_t size,
+    // device. Nothing if the pool has no room for now.
+    std::optional<Lease> try_claim(Use use, bool on_device, const Claim& claim,
                                    const Buffer& buffer);
+    std::optional<Lease> try_lease_eager(std::int64_t size, const Buffer& buffer);
 
     void pack(const Buffer& from, std::int64_t position, const Lease& to, const TicketPtr& ticket);
     void unpack(const Lease& from, const Buffer& to, std::int64_t position,
@@ -88,7 +89,7 @@ class Copier : Immovable {
     Engine& engine_for(const memory::Mapping& mapping);
     std::vector<Share> shares_of(const Buffer& buffer);
     Engine* sole_engine(const Buffer& buffer);
-    std::optional<Lease> lease(Use use, bool on_device, std::int64_t size, const Buffer& buffer);
+    std::optional<Lease> lease(Use use, std::int64_t size, const Buffer& buffer);
     Lease wait_for_lease(std::int64_t size, const Buffer& buffer);
 
     enum class Direction { pack, unpack };

@@ -2,10 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 #include "base/immovable.hpp"
 #include "copy/ticket.hpp"
@@ -45,35 +46,63 @@ struct PoolSize {
 PoolSize pinned_share(std::int64_t budget, Use use);
 PoolSize device_share(std::int64_t budget, Use use);
 
-// Allocates slabs on first need, up to a bound. Small leases share a slab.
+// What a peer's transfer asks of a pool.
+struct Claim {
+    std::int64_t least = 0;
+    std::int64_t most = 0;
+    std::int64_t held = 0;  // for that peer already
+};
+
+// Allocates slabs on first need, up to a bound. Every call needs a current context.
 class StagingPool : Immovable {
   public:
     // In the context's device memory or, without one, in pinned host memory.
     explicit StagingPool(PoolSize size, cuda::ContextPtr context = nullptr);
 
-    // Nothing if all slabs are in use. Needs a current context.
+    // For staging that is given back without any peer's help. Nothing if there is no room.
     std::optional<Lease> try_lease(std::int64_t size);
+
+    // For staging that stays in use while its peer is out of MPI. A lease takes at most half of
+    // what is free, and a peer gets none while it holds as much as is free. So there is some left
+    // for others.
+    std::optional<Lease> try_claim(const Claim& claim);
 
   private:
     struct Slab {
         std::optional<cuda::HostPages> pages;
         cuda::DeviceMemory memory;
+        std::map<std::int64_t, std::int64_t> taken;  // the size at each offset
     };
 
     // Leases may outlive the pool, and end on any thread.
     struct Shelf {
         std::mutex mutex;
-        std::vector<std::unique_ptr<Slab>> slabs;
+        std::list<Slab> slabs;
+        std::int64_t taken_bytes = 0;
     };
 
-    [[nodiscard]] std::unique_ptr<Slab> make_slab() const;
-    std::shared_ptr<Slab> take_slab();
+    struct Place {
+        Slab* slab = nullptr;
+        std::int64_t offset = 0;
+        std::int64_t size = 0;
+    };
+
+    // Holds a place for the leases that lie in it.
+    struct Run : Immovable {
+        ~Run();
+
+        std::shared_ptr<Shelf> shelf;
+        Place place;
+    };
+
+    Place find_place(std::int64_t size);
+    std::shared_ptr<Run> take(std::int64_t least, std::int64_t most);
+    static Lease lease_in(const std::shared_ptr<Run>& run, std::int64_t offset, std::int64_t size);
 
     PoolSize size_;
     cuda::ContextPtr context_;
-    std::int64_t made_ = 0;
     std::shared_ptr<Shelf> shelf_ = std::make_shared<Shelf>();
-    std::weak_ptr<Slab> open_;
+    std::weak_ptr<Run> open_;
     std::int64_t used_ = 0;
 };
 

@@ -86,8 +86,15 @@ NodePtr read_tree(Reader& in) {
 
 }  // namespace
 
-std::vector<std::uint64_t> Encoder::take_expired() {
+// A search visits every table, so it waits until enough has been sent to pay for that.
+std::vector<std::uint64_t> Encoder::take_expired(std::size_t bytes_sent) {
+    constexpr std::size_t kBytesPerVisit = 32;
     std::vector<std::uint64_t> expired;
+    unsearched_bytes_ += bytes_sent;
+    if (unsearched_bytes_ < sent_.size() * kBytesPerVisit) {
+        return expired;
+    }
+    unsearched_bytes_ = 0;
     std::erase_if(sent_, [&](const auto& entry) {
         if (!entry.second.expired()) {
             return false;
@@ -116,10 +123,11 @@ void Encoder::encode(const Layout& layout, Writer& out) {
     } else {
         out.put(sent_.empty() ? Core::first_attached : Core::attached);
         out.put(node.id);
+        const std::size_t before = out.size();
         TreeWriter(out).write(&node);
         out.put(std::uint8_t{0});
         // The peer's memory grows only here, so this is when it learns what it may forget.
-        out.put_all(take_expired());
+        out.put_all(take_expired(out.size() - before));
         sent_.emplace(node.id, *core);
     }
 }

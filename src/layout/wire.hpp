@@ -19,9 +19,10 @@ class Encoder {
     void encode(const Layout& layout, Writer& out);
 
   private:
-    std::vector<std::uint64_t> take_expired();
+    std::vector<std::uint64_t> take_expired(std::size_t bytes_sent);
 
     std::unordered_map<std::uint64_t, std::weak_ptr<const Node>> sent_;
+    std::size_t unsearched_bytes_ = 0;
 };
 
 // Trusts nothing: every node is built again through the checked makers.

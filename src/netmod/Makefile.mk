@@ -3,10 +3,15 @@ if BUILD_CH4_NETMOD_UCXVMM
 ## This comes before ch4's own directory, so that our netmod_impl.h is the one found.
 AM_CPPFLAGS += -I$(top_srcdir)/src/mpid/ch4/netmod/ucxvmm/include
 
+## For the header that ROMIO's configure writes.
+AM_CPPFLAGS += -I$(top_builddir)/src/mpi/romio/adio/include
+
 mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_accumulate.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_am.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_arithmetic.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_moves.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_neighbours.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_order.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_others.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_reductions.c \
@@ -16,8 +21,11 @@ mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_tasks.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_copy_hooks.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_errors.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_external32.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_files.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_finalize.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_init.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_progress.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_queries.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_receive.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_reduce_hooks.c \
@@ -35,6 +43,7 @@ external_libs += -L@ucxvmm_libdir@ -lucxvmm
 ## The places outside the netmod where MPICH touches the user's data. The linker ignores
 ## a name that a series lacks.
 external_ldflags += -R@ucxvmm_libdir@ \
+    -Wl,--wrap=ADIO_Open \
     -Wl,--wrap=MPIR_Buffer_attach_impl \
     -Wl,--wrap=MPIR_Comm_attach_buffer_impl,--wrap=MPIR_Session_attach_buffer_impl \
     -Wl,--wrap=MPIR_Bsend_isend \
@@ -44,7 +53,9 @@ external_ldflags += -R@ucxvmm_libdir@ \
     -Wl,--wrap=MPIR_Isendrecv_impl,--wrap=MPIR_Isendrecv_replace_impl \
     -Wl,--wrap=MPIR_Localcopy \
     -Wl,--wrap=MPIR_Pack_impl,--wrap=MPIR_Unpack_impl \
+    -Wl,--wrap=MPIR_Pack_external_size_impl \
     -Wl,--wrap=MPIR_Reduce_local \
+    -Wl,--wrap=MPIR_Request_completion_processing \
     -Wl,--wrap=MPIR_Sendrecv_impl,--wrap=MPIR_Sendrecv_replace_impl \
     -Wl,--wrap=MPIR_Typerep_copy \
     -Wl,--wrap=MPIR_Typerep_op \
@@ -85,6 +96,7 @@ external_ldflags += -Wl,--wrap=ucp_config_read
 external_ldflags += \
     -Wl,--wrap=MPII_Typerep_convert_darray \
     -Wl,--wrap=MPIR_Allreduce_intra_recursive_doubling \
+    -Wl,--wrap=MPIR_Dataloop_create_indexed \
     -Wl,--wrap=MPIR_Iallreduce_intra_sched_recursive_doubling \
     -Wl,--wrap=MPIR_Igather_intra_sched_binomial,--wrap=MPIR_Iscatter_intra_sched_binomial \
     -Wl,--wrap=MPIR_Op_is_commutative \

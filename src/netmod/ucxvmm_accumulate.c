@@ -1,5 +1,5 @@
-/* The accumulate family stays with MPICH's messages, which keep it ordered and atomic. Those cannot
- * fail once they have started, so the origin's buffers are checked first. */
+/* The accumulate family stays with MPICH's messages, which keep it ordered and atomic. The origin's
+ * buffers are checked first, so that a bad one is refused before anything is sent. */
 #include "ucxvmm_impl.h"
 
 /* Returns the earlier error, if there is one. */
@@ -8,8 +8,10 @@ static int check(int error, const void* address, MPI_Aint count, MPI_Datatype ty
     return error ? error : MPIDI_UCXVMM_cpu_reaches(address, count, type, &ignored);
 }
 
-static int check_operand(const void* address, MPI_Aint count, MPI_Datatype type, MPI_Op op) {
-    return op == MPI_NO_OP ? MPI_SUCCESS : check(MPI_SUCCESS, address, count, type);
+static int prepare(MPIR_Win* window, const void* operand, MPI_Aint count, MPI_Datatype type,
+                   MPI_Op op) {
+    const int error = MPIDI_UCXVMM_make_room(window);
+    return op == MPI_NO_OP ? error : check(error, operand, count, type);
 }
 
 #define ACCUMULATES(prefix, request_parameter, request_argument)                                 \
@@ -17,7 +19,7 @@ static int check_operand(const void* address, MPI_Aint count, MPI_Datatype type,
         const void* address, MPI_Aint count, MPI_Datatype type, int rank, MPI_Aint displacement, \
         MPI_Aint target_count, MPI_Datatype target_type, MPI_Op op, MPIR_Win* window,            \
         MPIDI_av_entry_t* av, MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {  \
-        const int error = check_operand(address, count, type, op);                               \
+        const int error = prepare(window, address, count, type, op);                             \
         return error ? error                                                                     \
                      : MPIDI_UCX_stock_##prefix##accumulate(                                     \
                            address, count, type, rank, displacement, target_count, target_type,  \
@@ -29,7 +31,7 @@ static int check_operand(const void* address, MPI_Aint count, MPI_Datatype type,
         MPI_Aint target_count, MPI_Datatype target_type, MPI_Op op, MPIR_Win* window,            \
         MPIDI_av_entry_t* av, MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {  \
         const int error =                                                                        \
-            check(check_operand(address, count, type, op), result, result_count, result_type);   \
+            check(prepare(window, address, count, type, op), result, result_count, result_type); \
         return error ? error                                                                     \
                      : MPIDI_UCX_stock_##prefix##get_accumulate(                                 \
                            address, count, type, result, result_count, result_type, rank,        \
@@ -43,7 +45,7 @@ ACCUMULATES(r, (, MPIR_Request** request), (, request))
 int MPIDI_UCXVMM_fetch_and_op(const void* address, void* result, MPI_Datatype type, int rank,
                               MPI_Aint displacement, MPI_Op op, MPIR_Win* window,
                               MPIDI_av_entry_t* av, MPIDI_winattr_t attributes) {
-    const int error = check(check_operand(address, 1, type, op), result, 1, type);
+    const int error = check(prepare(window, address, 1, type, op), result, 1, type);
     return error ? error
                  : MPIDI_UCX_stock_fetch_and_op(address, result, type, rank, displacement, op,
                                                 window, av, attributes);
@@ -53,10 +55,16 @@ int MPIDI_UCXVMM_compare_and_swap(const void* address, const void* expected, voi
                                   MPI_Datatype type, int rank, MPI_Aint displacement,
                                   MPIR_Win* window, MPIDI_av_entry_t* av,
                                   MPIDI_winattr_t attributes) {
-    int error = check(MPI_SUCCESS, address, 1, type);
-    error = check(error, expected, 1, type);
-    error = check(error, result, 1, type);
-    return error ? error
-                 : MPIDI_UCX_stock_compare_and_swap(address, expected, result, type, rank,
-                                                    displacement, window, av, attributes);
+    /* MPICH copies both operands before it returns, and would drop an error of that. */
+    void* host_operand = NULL;
+    void* host_expected = NULL;
+    int error = check(MPIDI_UCXVMM_make_room(window), result, 1, type);
+    error = error ? error : MPIDI_UCXVMM_pack_to_host(address, 1, type, &host_operand);
+    error = error ? error : MPIDI_UCXVMM_pack_to_host(expected, 1, type, &host_expected);
+    error = error ? error
+                  : MPIDI_UCX_stock_compare_and_swap(host_operand, host_expected, result, type,
+                                                     rank, displacement, window, av, attributes);
+    MPL_free(host_operand);
+    MPL_free(host_expected);
+    return error;
 }

@@ -64,6 +64,17 @@ struct blocks {
     const MPI_Datatype* types;
 };
 
+static inline struct blocks MPIDI_UCXVMM_alike(const void* address, MPI_Aint count,
+                                               MPI_Datatype type) {
+    return (struct blocks){.address = address, .count = count, .type = type};
+}
+
+static inline struct blocks MPIDI_UCXVMM_varied(const void* address, const MPI_Aint* counts,
+                                                const MPI_Aint* displacements, MPI_Datatype type,
+                                                const MPI_Datatype* types) {
+    return (struct blocks){address, 0, type, counts, displacements, types};
+}
+
 static inline MPI_Aint MPIDI_UCXVMM_block_count(const struct blocks* blocks, int index) {
     return blocks->counts ? blocks->counts[index] : blocks->count;
 }
@@ -100,6 +111,10 @@ struct collective {
 
 /* Carries out the library's plan. */
 int MPIDI_UCXVMM_run_plan(const struct collective* collective, struct call call);
+
+/* Carries out any plan. Its scratch goes on the GPU of `near`, or on the host if that is null. */
+int MPIDI_UCXVMM_run_steps(const struct collective* collective, const ucxvmm_plan* plan,
+                           const ucxvmm_buffer* near, struct call call);
 
 /* All ranks of the call give the same answer. */
 bool MPIDI_UCXVMM_may_plan(struct call call);

@@ -9,10 +9,6 @@ MPIDI_UCXVMM_HOOK_FORMS(Alltoallv, alltoallv);
 MPIDI_UCXVMM_HOOK_FORMS(Alltoallw, alltoallw);
 MPIDI_UCXVMM_HOOK_FORMS(Bcast, bcast);
 
-static struct blocks alike(const void* address, MPI_Aint count, MPI_Datatype type) {
-    return (struct blocks){.address = address, .count = count, .type = type};
-}
-
 static int exchange(ucxvmm_pattern pattern, struct blocks input, struct blocks output,
                     struct call call) {
     const MPI_Aint bytes = input.address == MPI_IN_PLACE ? 0 : MPIDI_UCXVMM_block_size(&input, 0);
@@ -29,7 +25,7 @@ static bool pays(ucxvmm_pattern pattern, struct blocks output, struct call call)
 }
 
 static int bcast(void* address, MPI_Aint count, MPI_Datatype type, int root, struct call call) {
-    const struct blocks data = alike(address, count, type);
+    const struct blocks data = MPIDI_UCXVMM_alike(address, count, type);
     if (!MPIDI_UCXVMM_UNCHOSEN(BCAST) || !pays(UCXVMM_BROADCAST, data, call)) {
         MPIDI_UCXVMM_RETURN_STOCK(Bcast, bcast, call, address, count, type, root);
     }
@@ -82,41 +78,38 @@ static int alltoallw(struct blocks in, struct blocks out, struct call call) {
                               out.types);
 }
 
-static struct blocks varied(const void* address, const MPI_Aint* counts,
-                            const MPI_Aint* displacements, MPI_Datatype type,
-                            const MPI_Datatype* types) {
-    return (struct blocks){address, 0, type, counts, displacements, types};
-}
-
 MPIDI_UCXVMM_FORMS(Bcast, bcast, return bcast(address, count, type, root, call), void* address,
                    MPI_Aint count, MPI_Datatype type, int root)
 
 MPIDI_UCXVMM_FORMS(Allgather, allgather,
-                   return allgather(alike(in, in_count, in_type), alike(out, count, type), call),
+                   return allgather(MPIDI_UCXVMM_alike(in, in_count, in_type),
+                                    MPIDI_UCXVMM_alike(out, count, type), call),
                    const void* in, MPI_Aint in_count, MPI_Datatype in_type, void* out,
                    MPI_Aint count, MPI_Datatype type)
 
 MPIDI_UCXVMM_FORMS(Allgatherv, allgatherv,
-                   return allgatherv(alike(in, in_count, in_type),
-                                     varied(out, counts, places, type, NULL), call),
+                   return allgatherv(MPIDI_UCXVMM_alike(in, in_count, in_type),
+                                     MPIDI_UCXVMM_varied(out, counts, places, type, NULL), call),
                    const void* in, MPI_Aint in_count, MPI_Datatype in_type, void* out,
                    const MPI_Aint* counts, const MPI_Aint* places, MPI_Datatype type)
 
 MPIDI_UCXVMM_FORMS(Alltoall, alltoall,
-                   return alltoall(alike(in, in_count, in_type), alike(out, count, type), call),
+                   return alltoall(MPIDI_UCXVMM_alike(in, in_count, in_type),
+                                   MPIDI_UCXVMM_alike(out, count, type), call),
                    const void* in, MPI_Aint in_count, MPI_Datatype in_type, void* out,
                    MPI_Aint count, MPI_Datatype type)
 
 MPIDI_UCXVMM_FORMS(Alltoallv, alltoallv,
-                   return alltoallv(varied(in, in_counts, in_places, in_type, NULL),
-                                    varied(out, counts, places, type, NULL), call),
+                   return alltoallv(MPIDI_UCXVMM_varied(in, in_counts, in_places, in_type, NULL),
+                                    MPIDI_UCXVMM_varied(out, counts, places, type, NULL), call),
                    const void* in, const MPI_Aint* in_counts, const MPI_Aint* in_places,
                    MPI_Datatype in_type, void* out, const MPI_Aint* counts, const MPI_Aint* places,
                    MPI_Datatype type)
 
-MPIDI_UCXVMM_FORMS(Alltoallw, alltoallw,
-                   return alltoallw(varied(in, in_counts, in_places, MPI_DATATYPE_NULL, in_types),
-                                    varied(out, counts, places, MPI_DATATYPE_NULL, types), call),
-                   const void* in, const MPI_Aint* in_counts, const MPI_Aint* in_places,
-                   const MPI_Datatype* in_types, void* out, const MPI_Aint* counts,
-                   const MPI_Aint* places, const MPI_Datatype* types)
+MPIDI_UCXVMM_FORMS(
+    Alltoallw, alltoallw,
+    return alltoallw(MPIDI_UCXVMM_varied(in, in_counts, in_places, MPI_DATATYPE_NULL, in_types),
+                     MPIDI_UCXVMM_varied(out, counts, places, MPI_DATATYPE_NULL, types), call),
+    const void* in, const MPI_Aint* in_counts, const MPI_Aint* in_places,
+    const MPI_Datatype* in_types, void* out, const MPI_Aint* counts, const MPI_Aint* places,
+    const MPI_Datatype* types)

@@ -30,11 +30,5 @@ WATCHED(Scan, scan, (in, out, count, type, op), const void* in, OUTPUT, MPI_Op o
 WATCHED(Exscan, exscan, (in, out, count, type, op), const void* in, OUTPUT, MPI_Op op)
 
 AMONG_NEIGHBOURS(allgather, (in, in_count, in_type, out, count, type), INPUT, OUTPUT)
-AMONG_NEIGHBOURS(alltoall, (in, in_count, in_type, out, count, type), INPUT, OUTPUT)
 AMONG_NEIGHBOURS(allgatherv, (in, in_count, in_type, out, counts, places, type), INPUT,
                  VARIED_OUTPUT, MPI_Datatype type)
-AMONG_NEIGHBOURS(alltoallv, (in, in_counts, in_places, in_type, out, counts, places, type),
-                 VARIED_INPUT, MPI_Datatype in_type, VARIED_OUTPUT, MPI_Datatype type)
-AMONG_NEIGHBOURS(alltoallw, (in, in_counts, in_places, in_types, out, counts, places, types),
-                 VARIED_INPUT, const MPI_Datatype* in_types, VARIED_OUTPUT,
-                 const MPI_Datatype* types)

@@ -36,8 +36,8 @@ static int through_host(const struct collective* what, struct call call) {
     }
     const bool in_place = what->input.address == MPI_IN_PLACE;
     struct host_copies copies = {
-        .input = {what->input.address, in_place ? 0 : all, data->type, NULL, NULL},
-        .output = {data->address, in_place ? all : results, data->type, NULL, NULL},
+        .input = {what->input.address, in_place ? 0 : all, data->type, NULL, NULL, 0},
+        .output = {data->address, in_place ? all : results, data->type, NULL, NULL, 0},
         .results = results};
     /* Without them this rank cannot take part at all, and the others would wait for ever. */
     MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_twin_make(&copies.input));

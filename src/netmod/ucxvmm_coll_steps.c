@@ -98,14 +98,21 @@ static int fold(const struct planned* self, const struct step* step) {
     return error;
 }
 
+/* The library's error is made afresh. Under MPICH's stack of calls its cause would be cut off. */
 static int post(struct planned* self, struct step* step, struct place place) {
     void* address = address_of(self, place);
     const int peer = step->planned.peer;
-    return step->planned.action == UCXVMM_SEND
-               ? MPIC_Isend(address, place.count, place.type, peer, self->tag, self->comm,
-                            &step->request, self->failure)
-               : MPIC_Irecv(address, place.count, place.type, peer, self->tag, self->comm,
-                            &step->request);
+    const unsigned earlier = MPIDI_UCXVMM_failures;
+    const int error = step->planned.action == UCXVMM_SEND
+                          ? MPIC_Isend(address, place.count, place.type, peer, self->tag,
+                                       self->comm, &step->request, self->failure)
+                          : MPIC_Irecv(address, place.count, place.type, peer, self->tag,
+                                       self->comm, &step->request);
+    if (!error || MPIDI_UCXVMM_failures == earlier) {
+        return error;
+    }
+    const ucxvmm_failure failure = MPIDI_UCXVMM_last_failure;
+    return MPIDI_UCXVMM_error(failure.code, failure.cause);
 }
 
 /* After a failure the messages still go, empty and flagged, so that no rank waits for ever. */
@@ -248,39 +255,48 @@ bool MPIDI_UCXVMM_may_plan(struct call call) {
            !has_strangers(call.comm);
 }
 
-int MPIDI_UCXVMM_run_plan(const struct collective* collective, struct call call) {
-    struct planned head = {.task = {.begin = begin, .advance = advance, .destroy = destroy},
-                           .comm = call.comm,
-                           .tag = MPIR_ALLTOALL_TAG, /* blocking calls never overlap */
-                           .op = collective->op,
-                           .number = collective->output.type};
-    const struct place telling = telling_place(collective, call.comm->rank, call.comm->local_size);
-    /* A bad buffer shows again in its step, from where the other ranks hear of it. */
-    MPIDI_UCXVMM_inspect((void*)telling.address, telling.count, telling.type, &head.near,
-                         &head.on_gpu);
-
-    const int error =
-        call.form == BLOCKING ? MPI_SUCCESS : MPIR_Sched_next_tag(call.comm, &head.tag);
+int MPIDI_UCXVMM_run_steps(const struct collective* collective, const ucxvmm_plan* plan,
+                           const ucxvmm_buffer* near, struct call call) {
+    int tag = MPIR_ALLTOALL_TAG; /* blocking calls never overlap */
+    const int error = call.form == BLOCKING ? MPI_SUCCESS : MPIR_Sched_next_tag(call.comm, &tag);
     if (error) {
         return error;
     }
-    ucxvmm_plan plan;
-    make_plan(collective, call.comm, head.on_gpu, &plan);
     struct planned* self =
-        MPL_malloc(sizeof(head) + plan.count * sizeof(struct step), MPL_MEM_COLL);
+        MPL_malloc(sizeof(*self) + plan->count * sizeof(struct step), MPL_MEM_COLL);
     if (!self) {
         MPIDI_UCXVMM_abort_for_memory();
     }
-    *self = head;
-    self->scratch_bytes = plan.scratch_bytes;
-    self->count = plan.count;
-    for (size_t i = 0; i < plan.count; ++i) {
-        const ucxvmm_step* step = &plan.steps[i];
+    *self = (struct planned){.task = {.begin = begin, .advance = advance, .destroy = destroy},
+                             .comm = call.comm,
+                             .tag = tag,
+                             .op = collective->op,
+                             .number = collective->output.type,
+                             .on_gpu = near != NULL,
+                             .scratch_bytes = plan->scratch_bytes,
+                             .count = plan->count};
+    if (near) {
+        self->near = *near;
+    }
+    for (size_t i = 0; i < plan->count; ++i) {
+        const ucxvmm_step* step = &plan->steps[i];
         self->steps[i] = (struct step){*step, place_of(step->from, collective),
                                        place_of(step->to, collective), NULL};
         MPIR_Datatype_add_ref_if_not_builtin(self->steps[i].from.type);
         MPIR_Datatype_add_ref_if_not_builtin(self->steps[i].to.type);
     }
-    ucxvmm_plan_free(&plan);
     return MPIDI_UCXVMM_run(&self->task, call);
+}
+
+int MPIDI_UCXVMM_run_plan(const struct collective* collective, struct call call) {
+    const struct place telling = telling_place(collective, call.comm->rank, call.comm->local_size);
+    ucxvmm_buffer near;
+    bool on_gpu = false;
+    /* A bad buffer shows again in its step, from where the other ranks hear of it. */
+    MPIDI_UCXVMM_inspect((void*)telling.address, telling.count, telling.type, &near, &on_gpu);
+    ucxvmm_plan plan;
+    make_plan(collective, call.comm, on_gpu, &plan);
+    const int error = MPIDI_UCXVMM_run_steps(collective, &plan, on_gpu ? &near : NULL, call);
+    ucxvmm_plan_free(&plan);
+    return error;
 }

@@ -22,8 +22,8 @@ static void fetch(const struct host_copies* copies) {
 }
 
 static void free_copies(const struct host_copies* copies) {
-    MPL_free(copies->input.allocation);
-    MPL_free(copies->output.allocation);
+    MPIDI_UCXVMM_twin_free(&copies->input);
+    MPIDI_UCXVMM_twin_free(&copies->output);
 }
 
 static void begin(struct task* task) {

@@ -11,33 +11,50 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct task* running;
 static int progress_hook;
 
+/* Releasing a datatype or a communicator may run the program's callbacks, and those may call MPI.
+ * So the mutex must be free. */
 static void complete(struct task* task) {
+    pthread_mutex_lock(&mutex);
     MPIR_Request* request = task->request;
     request->status.MPI_ERROR = task->error;
     task->request = NULL;
-    if (!task->persistent) {
+    const bool kept = task->persistent;
+    pthread_mutex_unlock(&mutex);
+    if (!kept) {
         task->destroy(task);
     }
     MPIR_Request_complete(request);
+}
+
+/* Returns those that are over, which have left the list. */
+static struct task* advance_running(void) {
+    struct task* over = NULL;
+    struct task* task = NULL;
+    struct task* later = NULL;
+    DL_FOREACH_SAFE(running, task, later) {
+        if (task->advance(task, false)) {
+            DL_DELETE(running, task);
+            DL_APPEND(over, task);
+        }
+    }
+    if (!running) {
+        MPIR_Progress_hook_deactivate(progress_hook);
+    }
+    return over;
 }
 
 static int advance_all(MPIDI_UCXVMM_HOOK_PARAMETERS) {
     if (pthread_mutex_trylock(&mutex) != 0) {
         return MPI_SUCCESS;
     }
-    struct task* task = NULL;
-    struct task* later = NULL;
-    DL_FOREACH_SAFE(running, task, later) {
-        if (task->advance(task, false)) {
-            DL_DELETE(running, task);
-            complete(task);
-            *made_progress = 1;
-        }
-    }
-    if (!running) {
-        MPIR_Progress_hook_deactivate(progress_hook);
-    }
+    struct task* over = advance_running();
     pthread_mutex_unlock(&mutex);
+    while (over) {
+        struct task* task = over;
+        over = task->next;
+        complete(task);
+        *made_progress = 1;
+    }
     return MPI_SUCCESS;
 }
 

@@ -1,5 +1,7 @@
 /* The functions with which MPICH copies the user's data. Each hook calls the original when all
  * the memory is the host's. */
+#include "ucxvmm_am.h"
+#include "ucxvmm_self.h"
 #include "ucxvmm_watch.h"
 
 MPIDI_UCXVMM_HOOK(MPIR_Bsend_isend);
@@ -32,12 +34,13 @@ static MPI_Aint remaining(struct place place) {
 /* Copies as much as both sides hold. Returns false, having done nothing, if both are host memory.
  */
 static bool copy_if_on_gpu(struct place from, struct place to, MPI_Aint* bytes, int* error) {
-    if (!MPIDI_UCXVMM_gpu_in_use()) {
+    const bool skipped = MPIDI_UCXVMM_am_has_failed();
+    if (!skipped && !MPIDI_UCXVMM_gpu_in_use()) {
         return false;
     }
     *bytes = MPL_MIN(remaining(from), remaining(to));
-    if (*bytes <= 0) {
-        return false;
+    if (skipped || *bytes <= 0) {
+        return *bytes > 0;
     }
     const struct place places[2] = {from, to};
     ucxvmm_buffer buffers[2];
@@ -61,9 +64,12 @@ static bool copy_if_on_gpu(struct place from, struct place to, MPI_Aint* bytes, 
 }
 
 static int pass_on(int error, const void* from, const void* to) {
-    const void* const* checked = error ? MPIDI_UCXVMM_checked_buffer : NULL;
+    if (!error || MPIDI_UCXVMM_am_catch()) {
+        return MPI_SUCCESS;
+    }
+    const void* const* checked = MPIDI_UCXVMM_checked_buffer;
     if (!checked || (*checked != from && *checked != to)) {
-        MPIDI_UCXVMM_abort_on(error);
+        MPIDI_UCXVMM_abort(error);
     }
     return error;
 }
@@ -132,6 +138,14 @@ int __wrap_MPIR_Localcopy(const void* from, MPI_Aint from_count, MPI_Datatype fr
         return error;
     }
     return MPIDI_UCXVMM_catch_here() ? MPI_SUCCESS : pass_on(error, from, to);
+}
+
+int MPIDI_UCXVMM_copy_to_self(const void* from, MPI_Aint from_count, MPI_Datatype from_type,
+                              void* to, MPI_Aint to_count, MPI_Datatype to_type) {
+    bool failed = false;
+    const int error = copy_all((struct place){from, from_count, from_type, 0},
+                               (struct place){to, to_count, to_type, 0}, &failed);
+    return failed && MPIDI_UCXVMM_catch_here() ? MPI_SUCCESS : error;
 }
 
 int __wrap_MPIR_Pack_impl(const void* from, MPI_Aint count, MPI_Datatype type, void* to,

@@ -3,6 +3,7 @@
 
 _Thread_local ucxvmm_failure MPIDI_UCXVMM_last_failure = {UCXVMM_ERR_INTERNAL,
                                                           "an error inside MPICH"};
+_Thread_local unsigned MPIDI_UCXVMM_failures;
 
 int MPIDI_UCXVMM_error_of_class(int error_class, const char* cause) {
     /* A format that is not in MPICH's catalogue of messages is printed as it stands. */
@@ -40,6 +41,7 @@ int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause) {
             break;
     }
     cause = cause ? cause : ucxvmm_last_error();
+    ++MPIDI_UCXVMM_failures;
     MPIDI_UCXVMM_last_failure.code = code;
     MPL_strncpy(MPIDI_UCXVMM_last_failure.cause, cause, sizeof(MPIDI_UCXVMM_last_failure.cause));
     return MPIDI_UCXVMM_error_of_class(error_class, cause);

@@ -28,8 +28,9 @@ extern bool MPIDI_UCXVMM_counting;
  * asks. */
 extern _Thread_local bool MPIDI_UCXVMM_next_is_gpu;
 
-/* What MPIDI_UCXVMM_error() was last given. */
+/* What MPIDI_UCXVMM_error() was last given, and how often it has been called. */
 extern _Thread_local ucxvmm_failure MPIDI_UCXVMM_last_failure;
+extern _Thread_local unsigned MPIDI_UCXVMM_failures;
 
 /* MPICH often drops the error of a copy, or leaves a peer waiting, so the hooks end the job. Around
  * a call that is known to do neither, point this at the address of the user's buffer. */
@@ -96,16 +97,22 @@ int MPIDI_UCXVMM_cpu_reaches(const void* address, MPI_Aint count, MPI_Datatype t
 __typeof__(MPIR_Localcopy) MPIDI_UCXVMM_copy;
 __typeof__(MPIR_Reduce_local) MPIDI_UCXVMM_reduce;
 
+/* These set `*host` to memory for MPL_free(), also if they fail. */
+int MPIDI_UCXVMM_host_bytes(MPI_Aint bytes, void** host);
+int MPIDI_UCXVMM_pack_to_host(const void* address, MPI_Aint count, MPI_Datatype type, void** host);
+
 /* A buffer, and where the CPU may work on it: the buffer itself, or a copy with the same gaps. */
 typedef struct {
     const void* address;
     MPI_Aint count;
     MPI_Datatype type;
     void* host;
-    void* allocation; /* the caller's to free */
+    void* allocation;
+    size_t mapped_bytes; /* 0 if the allocation is malloc's */
 } MPIDI_UCXVMM_twin;
 
 int MPIDI_UCXVMM_twin_make(MPIDI_UCXVMM_twin* twin);
+void MPIDI_UCXVMM_twin_free(const MPIDI_UCXVMM_twin* twin);
 int MPIDI_UCXVMM_twin_fetch(const MPIDI_UCXVMM_twin* twin);
 int MPIDI_UCXVMM_twin_store(const MPIDI_UCXVMM_twin* twin, MPI_Aint count);
 
@@ -182,6 +189,9 @@ static inline void MPIDI_UCXVMM_discard_request(MPIR_Request** request) {
 
 void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* result);
 void MPIDI_UCXVMM_complete_access(MPIR_Request* request, const ucxvmm_result* result);
+/* Before an access. Each holds a request until its target answers, so an epoch with very many
+ * waits here for some of them. */
+int MPIDI_UCXVMM_make_room(MPIR_Win* window);
 bool MPIDI_UCXVMM_find_window(uint64_t id, ucxvmm_window* found);
 
 int MPIDI_UCXVMM_coll_init(void);

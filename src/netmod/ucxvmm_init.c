@@ -1,5 +1,5 @@
 /* Start-up. */
-#include "ucxvmm_impl.h"
+#include "ucxvmm_am.h"
 
 bool MPIDI_UCXVMM_job_has_gpus;
 bool MPIDI_UCXVMM_counting;
@@ -67,6 +67,7 @@ int MPIDI_UCXVMM_init_local(int* tag_bits) {
                             .find_window = MPIDI_UCXVMM_find_window};
     error = MPIDI_UCXVMM_check(ucxvmm_start(UCXVMM_NETMOD_REVISION, &job));
     MPIDI_UCXVMM_counting = !error && ucxvmm_counting();
+    error = error ? error : MPIDI_UCXVMM_am_init();
     return error ? error : MPIDI_UCXVMM_coll_init();
 }
 

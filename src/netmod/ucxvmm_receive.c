@@ -151,11 +151,3 @@ int MPIDI_UCXVMM_improbe(int rank, int tag, MPIR_Comm* comm, int attributes, MPI
     MPIDI_UCXVMM_unlock(wanted.lane);
     return error;
 }
-
-int MPIDI_UCXVMM_progress(int lane, int* option) {
-    (void)option;
-    if (lane >= 0 && lane < MPIDI_UCX_global.num_vcis) {
-        MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_check(ucxvmm_progress(lane)));
-    }
-    return MPI_SUCCESS;
-}

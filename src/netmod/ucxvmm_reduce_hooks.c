@@ -1,28 +1,12 @@
 /* The functions with which MPICH computes on the user's data. A kernel does what it can. The rest
  * runs on a host copy. */
+#include "ucxvmm_am.h"
 #include "ucxvmm_watch.h"
 
 MPIDI_UCXVMM_HOOK(MPIR_Coll_host_buffer_alloc);
 MPIDI_UCXVMM_HOOK(MPIR_Compare_equal);
 MPIDI_UCXVMM_HOOK(MPIR_Reduce_local);
 MPIDI_UCXVMM_HOOK(MPIR_Typerep_op);
-MPIDI_UCXVMM_HOOK(MPIR_Typerep_pack_external);
-MPIDI_UCXVMM_HOOK(MPIR_Typerep_unpack_external);
-
-static int fetch_both(MPIDI_UCXVMM_twin* input, MPIDI_UCXVMM_twin* output) {
-    int error = MPIDI_UCXVMM_twin_make(input);
-    error = error ? error : MPIDI_UCXVMM_twin_make(output);
-    error = error ? error : MPIDI_UCXVMM_twin_fetch(input);
-    return error ? error : MPIDI_UCXVMM_twin_fetch(output);
-}
-
-/* Writes the output back unless the work failed, and frees both copies. */
-static int finish(int error, MPIDI_UCXVMM_twin* input, MPIDI_UCXVMM_twin* output) {
-    error = error ? error : MPIDI_UCXVMM_twin_store(output, output->count);
-    MPL_free(input->allocation);
-    MPL_free(output->allocation);
-    return error;
-}
 
 /* Returns true if a kernel has done it, or has failed to. */
 static bool reduce_by_kernel(const void* numbers, MPI_Datatype number, MPI_Op op, void* to,
@@ -44,13 +28,17 @@ int MPIDI_UCXVMM_reduce(const void* in, void* inout, MPI_Aint count, MPI_Datatyp
     if (reduce_by_kernel(in, type, op, inout, count, type, &error)) {
         return error;
     }
-    MPIDI_UCXVMM_twin input = {in, count, type, NULL, NULL};
-    MPIDI_UCXVMM_twin output = {inout, count, type, NULL, NULL};
-    error = fetch_both(&input, &output);
-    if (!error) {
-        error = __real_MPIR_Reduce_local(input.host, output.host, count, type, op);
-    }
-    return finish(error, &input, &output);
+    MPIDI_UCXVMM_twin input = {.address = in, .count = count, .type = type};
+    MPIDI_UCXVMM_twin output = {.address = inout, .count = count, .type = type};
+    error = MPIDI_UCXVMM_twin_make(&input);
+    error = error ? error : MPIDI_UCXVMM_twin_make(&output);
+    error = error ? error : MPIDI_UCXVMM_twin_fetch(&input);
+    error = error ? error : MPIDI_UCXVMM_twin_fetch(&output);
+    error = error ? error : __real_MPIR_Reduce_local(input.host, output.host, count, type, op);
+    error = error ? error : MPIDI_UCXVMM_twin_store(&output, count);
+    MPIDI_UCXVMM_twin_free(&input);
+    MPIDI_UCXVMM_twin_free(&output);
+    return error;
 }
 
 /* Besides collectives, only MPI_Reduce_local calls it. */
@@ -74,29 +62,47 @@ static int accumulate(void* numbers, MPI_Aint count, MPI_Datatype number, void* 
         reduce_by_kernel(numbers, number, op, to, to_count, to_type, &error)) {
         return error;
     }
-    MPIDI_UCXVMM_twin source = {numbers, bytes, MPIDI_UCXVMM_BYTE, NULL, NULL};
-    MPIDI_UCXVMM_twin target = {to, to_count, to_type, NULL, NULL};
-    error = fetch_both(&source, &target);
-    if (!error) {
-        error = __real_MPIR_Typerep_op(source.host, count, number, target.host, to_count, to_type,
-                                       op, true, -1);
+    /* The host gets the target's numbers as an array, whatever lies between them. */
+    const MPI_Aint all = MPIDI_UCXVMM_size(to_count, to_type) / MPIDI_UCXVMM_size(1, number);
+    MPI_Aint extent = 0;
+    MPIR_Datatype_get_extent_macro(number, extent);
+    void* host = NULL;
+    error = MPIDI_UCXVMM_host_bytes(all * extent, &host);
+    error = error ? error : MPIDI_UCXVMM_copy(to, to_count, to_type, host, all, number);
+    count = MPL_MIN(count, all);
+    error = error
+                ? error
+                : __real_MPIR_Typerep_op(numbers, count, number, host, count, number, op, true, -1);
+    error = error ? error : MPIDI_UCXVMM_copy(host, all, number, to, to_count, to_type);
+    MPL_free(host);
+    return error;
+}
+
+/* Only the handlers of active messages call the two hooks that use this. */
+static void keep_from_handler(int error) {
+    if (error && !MPIDI_UCXVMM_am_catch()) {
+        MPIDI_UCXVMM_abort(error);
     }
-    return finish(error, &source, &target);
 }
 
 int __wrap_MPIR_Typerep_op(void* numbers, MPI_Aint count, MPI_Datatype number, void* to,
                            MPI_Aint to_count, MPI_Datatype to_type, MPI_Op op, bool packed,
                            int device) {
+    if (MPIDI_UCXVMM_am_has_failed()) {
+        return MPI_SUCCESS;
+    }
     ucxvmm_buffer buffer;
     bool on_gpu = false;
-    if (op != MPI_NO_OP && packed) { /* the others come from shared-memory modules only */
-        MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_inspect(to, to_count, to_type, &buffer, &on_gpu));
-    }
-    if (!on_gpu) {
+    /* Numbers that are not packed come from shared-memory modules only. */
+    const int error = op != MPI_NO_OP && packed
+                          ? MPIDI_UCXVMM_inspect(to, to_count, to_type, &buffer, &on_gpu)
+                          : MPI_SUCCESS;
+    if (!error && !on_gpu) {
         return __real_MPIR_Typerep_op(numbers, count, number, to, to_count, to_type, op, packed,
                                       device);
     }
-    MPIDI_UCXVMM_abort_on(accumulate(numbers, count, number, to, to_count, to_type, op));
+    keep_from_handler(error ? error
+                            : accumulate(numbers, count, number, to, to_count, to_type, op));
     return MPI_SUCCESS;
 }
 
@@ -113,38 +119,12 @@ void __wrap_MPIR_Coll_host_buffer_alloc(const void* send, const void* receive, M
 }
 
 int __wrap_MPIR_Compare_equal(const void* a, const void* b, MPI_Datatype type) {
-    MPIDI_UCXVMM_twin left = {a, 1, type, NULL, NULL};
-    MPIDI_UCXVMM_twin right = {b, 1, type, NULL, NULL};
-    MPIDI_UCXVMM_abort_on(fetch_both(&left, &right));
-    const int equal = __real_MPIR_Compare_equal(left.host, right.host, type);
-    MPL_free(left.allocation);
-    MPL_free(right.allocation);
-    return equal;
-}
-
-static MPIDI_UCXVMM_twin external_stream(const void* address, MPI_Aint count, MPI_Datatype type) {
-    const MPI_Aint bytes = count == 0 ? 0 : count * MPIR_Typerep_size_external32(type);
-    return (MPIDI_UCXVMM_twin){address, bytes, MPIDI_UCXVMM_BYTE, NULL, NULL};
-}
-
-int __wrap_MPIR_Typerep_pack_external(const void* from, MPI_Aint count, MPI_Datatype type, void* to,
-                                      MPI_Aint* copied) {
-    MPIDI_UCXVMM_twin input = {from, count, type, NULL, NULL};
-    MPIDI_UCXVMM_twin output = external_stream(to, count, type);
-    int error = fetch_both(&input, &output);
-    if (!error) {
-        error = __real_MPIR_Typerep_pack_external(input.host, count, type, output.host, copied);
+    if (!MPIDI_UCXVMM_gpu_in_use()) {
+        return __real_MPIR_Compare_equal(a, b, type);
     }
-    return finish(error, &input, &output);
-}
-
-int __wrap_MPIR_Typerep_unpack_external(const void* from, void* to, MPI_Aint count,
-                                        MPI_Datatype type, MPI_Aint* copied) {
-    MPIDI_UCXVMM_twin input = external_stream(from, count, type);
-    MPIDI_UCXVMM_twin output = {to, count, type, NULL, NULL};
-    int error = fetch_both(&input, &output);
-    if (!error) {
-        error = __real_MPIR_Typerep_unpack_external(input.host, output.host, count, type, copied);
-    }
-    return finish(error, &input, &output);
+    max_align_t left[2] = {0};
+    max_align_t right[2] = {0};
+    const int error = MPIDI_UCXVMM_copy(a, 1, type, left, 1, type);
+    keep_from_handler(error ? error : MPIDI_UCXVMM_copy(b, 1, type, right, 1, type));
+    return __real_MPIR_Compare_equal(left, right, type);
 }

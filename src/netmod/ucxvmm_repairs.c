@@ -1,13 +1,32 @@
 /* Faults of MPICH's own that would give wrong bytes or a crash. */
 #include "ucxvmm_impl.h"
 
+#include "../../../../mpi/datatype/typerep/dataloop/dataloop.h"
 #include "../../../../mpi/datatype/typerep/src/typerep_internal.h"
 
+MPIDI_UCXVMM_HOOK(MPIR_Dataloop_create_indexed);
 MPIDI_UCXVMM_HOOK(MPII_Typerep_convert_darray);
 
+/* Displacements in units of no extent are all the same place. The engine takes them for different
+ * ones as it counts the blocks, for the same as it merges them, and stops at an assertion. */
+int __wrap_MPIR_Dataloop_create_indexed(MPI_Aint count, const MPI_Aint* lengths,
+                                        const MPI_Aint* displacements, int in_bytes,
+                                        MPI_Datatype element, void** loop) {
+    MPI_Aint extent = 0;
+    MPIR_Datatype_get_extent_macro(element, extent);
+    if (in_bytes || extent != 0) {
+        return __real_MPIR_Dataloop_create_indexed(count, lengths, displacements, in_bytes, element,
+                                                   loop);
+    }
+    MPI_Aint elements = 0;
+    for (MPI_Aint i = 0; i < count; ++i) {
+        elements += lengths[i];
+    }
+    return MPIR_Dataloop_create_contiguous(elements, element, loop);
+}
+
 /* A rank's share of one axis of a darray, with the extent of the whole axis. It starts at 0, and
- * its true start is added to `offset`: the engine has only 16 levels, and a shift would take one.
- */
+ * its true start is added to `offset`, so that the type nests no deeper than it must. */
 static int share_of_axis(MPI_Aint size, MPI_Aint block, int processes, int coordinate,
                          MPI_Datatype row, MPI_Aint* offset, MPI_Datatype* share) {
     MPI_Aint extent = 0;

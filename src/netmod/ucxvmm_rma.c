@@ -74,6 +74,23 @@ void MPIDI_UCXVMM_complete_access(MPIR_Request* request, const ucxvmm_result* re
     --state->pending_at[request->status.MPI_SOURCE];
 }
 
+static int under_way(MPIR_Win* window) {
+    return state_of(window)->pending + MPIR_cc_get(MPIDIG_WIN(window, remote_cmpl_cnts));
+}
+
+int MPIDI_UCXVMM_make_room(MPIR_Win* window) {
+    enum { MOST_UNDER_WAY = 4096 };
+    int mpi_errno = MPI_SUCCESS;
+    const int lane = MPIDI_WIN(window, am_vci);
+    MPIDI_UCXVMM_lock(lane);
+    if (under_way(window) >= MOST_UNDER_WAY) {
+        MPIDIU_PROGRESS_WHILE(under_way(window) > MOST_UNDER_WAY / 2, lane);
+    }
+fn_fail:
+    MPIDI_UCXVMM_unlock(lane);
+    return mpi_errno;
+}
+
 enum handler { STOCK, MESSAGES, LIBRARY };
 
 /* Starts an access that is the library's to make. The stock netmod gets copies within this rank and
@@ -82,6 +99,10 @@ enum handler { STOCK, MESSAGES, LIBRARY };
 static enum handler start_if_ours(starter* start, struct access access, MPIDI_winattr_t attributes,
                                   MPIR_Request** request, int* error) {
     MPIR_Win* window = access.window;
+    *error = MPIDI_UCXVMM_make_room(window);
+    if (*error) {
+        return LIBRARY;
+    }
     if (!MPIDI_UCXVMM_job_has_gpus || access.rank == window->comm_ptr->rank ||
         MPIDI_UCXVMM_size(access.count, access.type) == 0 ||
         MPIDI_UCXVMM_size(access.target_count, access.target_type) == 0) {
@@ -149,9 +170,9 @@ ACCESS(rget, ucxvmm_get, void*, request, (, MPIR_Request** request), (, request)
 
 enum { ALL_TARGETS = -1 };
 
-/* Waits for our puts and gets, and returns the first error among them. */
+/* Waits for the library's puts and gets. */
 static int settle(MPIR_Win* window, int rank) {
-    MPIDI_UCXVMM_win_t* state = state_of(window);
+    const MPIDI_UCXVMM_win_t* state = state_of(window);
     if (!state->pending_at) {
         return MPI_SUCCESS;
     }
@@ -160,19 +181,27 @@ static int settle(MPIR_Win* window, int rank) {
     MPIDI_UCXVMM_lock(lane);
     MPIDIU_PROGRESS_WHILE((rank == ALL_TARGETS ? state->pending : state->pending_at[rank]) > 0,
                           lane);
-    mpi_errno = state->error;
-    state->error = MPI_SUCCESS;
 fn_fail:
     MPIDI_UCXVMM_unlock(lane);
     return mpi_errno;
 }
 
+static int take_error(MPIR_Win* window) {
+    const int lane = MPIDI_WIN(window, am_vci);
+    MPIDI_UCXVMM_lock(lane);
+    const int error = state_of(window)->error;
+    state_of(window)->error = MPI_SUCCESS;
+    MPIDI_UCXVMM_unlock(lane);
+    return error;
+}
+
 /* The epoch ends even after an error, or the other ranks would wait for ever. */
-#define SYNCHRONISE(name, target, parameters, arguments)              \
-    int MPIDI_UCXVMM_win_##name parameters {                          \
-        const int error = settle(window, target);                     \
-        const int stock_error = MPIDI_UCX_stock_win_##name arguments; \
-        return error ? error : stock_error;                           \
+#define SYNCHRONISE(name, target, parameters, arguments)                  \
+    int MPIDI_UCXVMM_win_##name parameters {                              \
+        const int error = settle(window, target);                         \
+        const int stock_error = MPIDI_UCX_stock_win_##name arguments;     \
+        const int access_error = take_error(window);                      \
+        return error ? error : access_error ? access_error : stock_error; \
     }
 
 SYNCHRONISE(fence, ALL_TARGETS, (int assertion, MPIR_Win* window), (assertion, window))
@@ -184,6 +213,12 @@ SYNCHRONISE(flush, rank, (int rank, MPIR_Win* window, MPIDI_av_entry_t* av), (ra
 SYNCHRONISE(flush_local, rank, (int rank, MPIR_Win* window, MPIDI_av_entry_t* av),
             (rank, window, av))
 SYNCHRONISE(unlock, rank, (int rank, MPIR_Win* window, MPIDI_av_entry_t* av), (rank, window, av))
+
+/* A program may loop on this until a peer's put shows, and only our progress delivers that. */
+int MPIDI_UCXVMM_win_sync(MPIR_Win* window) {
+    const int error = MPID_Progress_test(NULL);
+    return error ? error : MPIDI_UCX_stock_win_sync(window);
+}
 
 static MPIR_Win* opened(MPIR_Win* window) {
     *state_of(window) = (MPIDI_UCXVMM_win_t){NULL, 0, MPI_SUCCESS};
@@ -229,8 +264,4 @@ bool MPIDI_UCXVMM_find_window(uint64_t id, ucxvmm_window* found) {
     *found = (ucxvmm_window){(intptr_t)window->base, window->size, window->disp_unit,
                              window->create_flavor != MPI_WIN_FLAVOR_DYNAMIC};
     return true;
-}
-
-int MPIDI_UCXVMM_win_sync(MPIR_Win* window) {
-    return MPIDI_UCX_stock_win_sync(window);
 }

@@ -44,18 +44,14 @@ static void on_host_copy_sent(void* sending, ucs_status_t status, void* request)
 
 /* The library knows only the ranks of this job. A process that was spawned or connected to gets a
  * packed copy, as an ordinary message. */
-static int send_host_copy(const ucxvmm_buffer* buffer, const struct message* message,
-                          ucp_ep_h endpoint, MPIR_Request* request) {
-    const MPI_Aint bytes = buffer->count * buffer->element.size;
-    void* copy = MPL_malloc((size_t)bytes, MPL_MEM_BUFFER);
-    if (!copy) {
-        return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a host copy of a message");
-    }
-    const ucxvmm_buffer packed = MPIDI_UCXVMM_bytes(copy, bytes);
-    const ucxvmm_code code = ucxvmm_copy(buffer, 0, &packed, 0, bytes);
-    if (code != UCXVMM_OK) {
+static int send_host_copy(const struct message* message, ucp_ep_h endpoint, MPIR_Request* request) {
+    const MPI_Aint bytes = MPIDI_UCXVMM_size(message->count, message->type);
+    void* copy = NULL;
+    const int error =
+        MPIDI_UCXVMM_pack_to_host(message->address, message->count, message->type, &copy);
+    if (error) {
         MPL_free(copy);
-        return MPIDI_UCXVMM_check(code);
+        return error;
     }
     MPIDI_UCXVMM_send_state(request)->host_copy = copy;
     const ucp_request_param_t how = {
@@ -88,8 +84,8 @@ static int send_from_gpu(const ucxvmm_buffer* buffer, const struct message* mess
         MPIDI_UCXVMM_send_state(*request)->subject = subject_of(to);
         error =
             peer.rank == MPIDI_UCXVMM_STRANGER
-                ? send_host_copy(buffer, message,
-                                 MPIDI_UCX_COMM_TO_EP(to.comm, to.rank, lane, peer.lane), *request)
+                ? send_host_copy(message, MPIDI_UCX_COMM_TO_EP(to.comm, to.rank, lane, peer.lane),
+                                 *request)
                 : MPIDI_UCXVMM_check(ucxvmm_send(lane, peer, tag_of(message), message->synchronous,
                                                  buffer, MPIDI_UCXVMM_operation(*request)));
         if (error) {
@@ -158,18 +154,6 @@ int MPIDI_UCXVMM_isend(const void* address, MPI_Aint count, MPI_Datatype type, i
         }
     }
     return MPIDI_UCX_stock_isend(address, count, type, rank, tag, comm, attributes, av, request);
-}
-
-/* MPICH's active messages, which carry accumulates and partitioned sends. It packs GPU data
- * first. It has already counted the message, and would wait for it after an error. */
-int MPIDI_UCXVMM_am_isend(int rank, MPIR_Comm* comm, int handler, const void* header,
-                          MPI_Aint header_size, const void* address, MPI_Aint count,
-                          MPI_Datatype type, int lane, int peer_lane, MPIR_Request* request) {
-    ucxvmm_buffer buffer;
-    MPIDI_UCXVMM_abort_on(
-        MPIDI_UCXVMM_inspect(address, count, type, &buffer, &MPIDI_UCXVMM_next_is_gpu));
-    return MPIDI_UCX_stock_am_isend(rank, comm, handler, header, header_size, address, count, type,
-                                    lane, peer_lane, request);
 }
 
 /* UCX cannot take a send back, and neither can we: it completes as if never cancelled. */

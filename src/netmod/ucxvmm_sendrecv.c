@@ -145,15 +145,16 @@ int __wrap_MPIR_Sendrecv_replace_impl(void* address, MPI_Aint count, MPI_Datatyp
                NULL);
 }
 
-/* With one half, MPICH returns a plain send or receive. */
-static bool has_one_half(int to, int from) {
-    return (to == MPI_PROC_NULL) != (from == MPI_PROC_NULL);
+/* For this MPICH returns a plain receive, which can be cancelled. Its plain send, for the other
+ * half alone, would leave the status unfilled. */
+static bool only_receives(int to, int from) {
+    return to == MPI_PROC_NULL && from != MPI_PROC_NULL;
 }
 
 int __wrap_MPIR_Isendrecv_impl(const void* out, MPI_Aint out_count, MPI_Datatype out_type, int to,
                                int send_tag, void* in, MPI_Aint count, MPI_Datatype type, int from,
                                int receive_tag, MPIR_Comm* comm, MPIR_Request** request) {
-    if (has_one_half(to, from)) {
+    if (only_receives(to, from)) {
         return __real_MPIR_Isendrecv_impl(out, out_count, out_type, to, send_tag, in, count, type,
                                           from, receive_tag, comm, request);
     }
@@ -165,7 +166,7 @@ int __wrap_MPIR_Isendrecv_impl(const void* out, MPI_Aint out_count, MPI_Datatype
 int __wrap_MPIR_Isendrecv_replace_impl(void* address, MPI_Aint count, MPI_Datatype type, int to,
                                        int send_tag, int from, int receive_tag, MPIR_Comm* comm,
                                        MPIR_Request** request) {
-    if (has_one_half(to, from)) {
+    if (only_receives(to, from)) {
         return __real_MPIR_Isendrecv_replace_impl(address, count, type, to, send_tag, from,
                                                   receive_tag, comm, request);
     }

@@ -1,6 +1,48 @@
 /* Host copies of GPU buffers, for work that only the CPU can do. */
 #include "ucxvmm_impl.h"
 
+#include <sys/mman.h>
+
+/* A copy with more gaps than this takes address space for them, and no memory. A type over a host
+ * variable and a device array spans terabytes. */
+enum { MOST_ALLOCATED_GAPS = 1 << 20 };
+
+static int out_of_memory(void) {
+    return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a host copy of a buffer");
+}
+
+int MPIDI_UCXVMM_host_bytes(MPI_Aint bytes, void** host) {
+    *host = MPL_calloc((size_t)MPL_MAX(bytes, 1), 1, MPL_MEM_BUFFER);
+    return *host ? MPI_SUCCESS : out_of_memory();
+}
+
+int MPIDI_UCXVMM_pack_to_host(const void* address, MPI_Aint count, MPI_Datatype type, void** host) {
+    const MPI_Aint bytes = MPIDI_UCXVMM_size(count, type);
+    const int error = MPIDI_UCXVMM_host_bytes(bytes, host);
+    return error ? error : MPIDI_UCXVMM_copy(address, count, type, *host, bytes, MPIDI_UCXVMM_BYTE);
+}
+
+static void allocate(MPIDI_UCXVMM_twin* twin, MPI_Aint span) {
+    if (span - MPIDI_UCXVMM_size(twin->count, twin->type) <= MOST_ALLOCATED_GAPS) {
+        twin->allocation = MPL_malloc((size_t)span, MPL_MEM_BUFFER);
+        return;
+    }
+    void* pages = mmap(NULL, (size_t)span, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages != MAP_FAILED) {
+        twin->allocation = pages;
+        twin->mapped_bytes = (size_t)span;
+    }
+}
+
+void MPIDI_UCXVMM_twin_free(const MPIDI_UCXVMM_twin* twin) {
+    if (twin->mapped_bytes > 0) {
+        munmap(twin->allocation, twin->mapped_bytes);
+    } else {
+        MPL_free(twin->allocation);
+    }
+}
+
 int MPIDI_UCXVMM_twin_make(MPIDI_UCXVMM_twin* twin) {
     twin->host = (void*)twin->address;
     ucxvmm_buffer buffer;
@@ -19,9 +61,9 @@ int MPIDI_UCXVMM_twin_make(MPIDI_UCXVMM_twin* twin) {
     low += MPL_MIN(travel, 0);
     span += travel < 0 ? -travel : travel;
 
-    twin->allocation = MPL_malloc((size_t)span, MPL_MEM_BUFFER);
+    allocate(twin, span);
     if (!twin->allocation) {
-        return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a host copy of a buffer");
+        return out_of_memory();
     }
     twin->host = (void*)((intptr_t)twin->allocation - low);
     return MPI_SUCCESS;

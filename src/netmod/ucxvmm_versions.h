@@ -30,10 +30,12 @@
 #define MPIDI_UCXVMM_HOOK_PARAMETERS int lane ATTRIBUTE((unused)), int *made_progress
 #define MPIDI_UCXVMM_HOOK_ARGUMENTS lane, made_progress
 #define MPIDI_UCXVMM_REGISTER_HOOK(hook, id) MPIR_Progress_hook_register(-1, hook, id)
+#define MPIDI_UCXVMM_RUN_HOOKS(made_progress) MPIR_Progress_hook_exec_all(-1, made_progress)
 #else
 #define MPIDI_UCXVMM_HOOK_PARAMETERS int* made_progress
 #define MPIDI_UCXVMM_HOOK_ARGUMENTS made_progress
 #define MPIDI_UCXVMM_REGISTER_HOOK(hook, id) MPIR_Progress_hook_register(hook, id)
+#define MPIDI_UCXVMM_RUN_HOOKS(made_progress) MPIR_Progress_hook_exec_all(made_progress)
 #endif
 
 /* ---- Changed in 5.0 ---- */

@@ -3,13 +3,14 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/least_recent.hpp"
 #include "cuda/context.hpp"
 #include "cuda/driver.hpp"
 #include "peer/mirror.hpp"
 
 namespace ucxvmm::peer {
 namespace {
+
+constexpr std::size_t kChecksPerExport = 3;
 
 Shared describe(const memory::Mapping& mapping) {
     Shared shared{mapping.id, mapping.addresses, {}, {}, {}};
@@ -26,40 +27,77 @@ Shared describe(const memory::Mapping& mapping) {
 
 }  // namespace
 
-void Exports::revoke(const Entry& entry) {
-    for (const std::uint32_t peer : entry.peers) {
-        revocations_.push_back({peer, entry.shared->id});
+Exports::Entries::iterator Exports::revoke(Entries::iterator entry) {
+    const Shared& shared = *entry->second.shared;
+    for (const std::uint32_t peer : entry->second.peers) {
+        revocations_.push_back({peer, shared.id});
+    }
+    ids_.erase(shared.addresses.end);
+    return entries_.erase(entry);
+}
+
+// The newest are the likeliest to have been freed. The rest take turns.
+void Exports::check(std::size_t live) {
+    const auto freed = [](Entries::iterator entry) {
+        return memory::id_at(entry->second.shared->addresses.begin) != entry->first;
+    };
+    auto newest = entries_.end();
+    for (std::size_t left = live; left > 0 && newest != entries_.begin();) {
+        if (freed(--newest)) {
+            newest = revoke(newest);
+        } else {
+            --left;
+        }
+    }
+    auto entry = entries_.upper_bound(last_checked_);
+    const auto is_older = [&] {
+        return entry != entries_.end() && newest != entries_.end() && entry->first < newest->first;
+    };
+    for (std::size_t left = live; left > 0 && is_older();) {
+        last_checked_ = entry->first;
+        if (freed(entry)) {
+            entry = revoke(entry);
+        } else {
+            ++entry;
+            --left;
+        }
+    }
+    if (!is_older()) {
+        last_checked_ = 0;
     }
 }
 
-void Exports::check() {
-    std::erase_if(entries_, [&](const auto& item) {
-        const auto& [id, entry] = item;
-        const bool freed = memory::id_at(entry.shared->addresses.begin) != id;
-        if (freed) {
+// Whatever lay at the same addresses has been freed, and a peer must unmap it first.
+Exports::Entries::iterator Exports::add(const memory::Mapping& mapping) {
+    const auto& [begin, end] = mapping.addresses;
+    for (auto old = ids_.upper_bound(begin); old != ids_.end(); old = ids_.upper_bound(begin)) {
+        const auto entry = entries_.find(old->second);
+        if (entry != entries_.end() && entry->second.shared->addresses.begin >= end) {
+            break;
+        }
+        if (entry == entries_.end()) {  // there was no memory to add it
+            ids_.erase(old);
+        } else {
             revoke(entry);
         }
-        return freed;
-    });
+    }
+    check(kChecksPerExport);
+    eviction_.make_room(
+        entries_, [](const Entry& one) { return one.shared.use_count() > 1; },
+        [&](Entries::iterator one) { revoke(one); });
+    Entry entry{std::make_shared<Shared>(describe(mapping)), {}};
+    ids_[end] = mapping.id;
+    return entries_.emplace(mapping.id, std::move(entry)).first;
 }
 
 std::vector<std::shared_ptr<const Shared>> Exports::share(std::span<const memory::Mapping> mappings,
                                                           std::uint32_t peer) {
     std::vector<std::shared_ptr<const Shared>> shared;
     shared.reserve(mappings.size());
-    bool checked = false;
     for (const memory::Mapping& mapping : mappings) {
         auto entry = entries_.find(mapping.id);
         if (entry == entries_.end()) {
-            if (!std::exchange(checked, true)) {
-                check();
-            }
-            evict(
-                entries_, capacity_, [](const Entry& one) { return one.shared.use_count() > 1; },
-                [&](const Entry& one) { revoke(one); });
-            entry =
-                entries_.emplace(mapping.id, Entry{std::make_shared<Shared>(describe(mapping)), {}})
-                    .first;
+            entry = add(mapping);
         }
         entry->second.peers.insert(peer);
         entry->second.last_use = ++clock_;

@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "base/least_recent.hpp"
 #include "memory/mapping.hpp"
 #include "peer/mailbox.hpp"
 
@@ -37,7 +38,7 @@ class Exports {
   public:
     static constexpr std::size_t kCapacity = 4096;
 
-    explicit Exports(std::size_t capacity = kCapacity) : capacity_(capacity) {}
+    explicit Exports(std::size_t capacity = kCapacity) : eviction_(capacity) {}
 
     // An entry is not evicted while its result is held. Whatever the new entries replace is
     // among the revocations on return.
@@ -50,8 +51,9 @@ class Exports {
     // For VMM handles that this peer has been offered.
     std::vector<Descriptor> descriptors_for(std::span<const std::uint64_t> ids, std::uint32_t peer);
 
-    // Drops the entries whose memory has been freed.
-    void check();
+    // Drops entries whose memory has been freed. It stops after twice `live` that have not, and the
+    // next call goes on from there.
+    void check(std::size_t live);
 
     std::vector<Revocation> take_revocations();
 
@@ -64,10 +66,15 @@ class Exports {
         std::uint64_t last_use = 0;
     };
 
-    void revoke(const Entry& entry);
+    using Entries = std::map<std::uint64_t, Entry>;  // by buffer id, which only grows
 
-    std::size_t capacity_;
-    std::map<std::uint64_t, Entry> entries_;
+    Entries::iterator add(const memory::Mapping& mapping);
+    Entries::iterator revoke(Entries::iterator entry);
+
+    LeastRecent eviction_;
+    Entries entries_;
+    std::map<std::int64_t, std::uint64_t> ids_;  // by the end of the entry's addresses
+    std::uint64_t last_checked_ = 0;
     std::vector<Revocation> revocations_;
     std::array<std::uint64_t, 256> seen_{};
     std::uint64_t clock_ = 0;

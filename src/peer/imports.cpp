@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/least_recent.hpp"
 #include "cuda/driver.hpp"
 
 namespace ucxvmm::peer {
@@ -56,10 +55,9 @@ std::optional<Import> Imports::map(std::uint32_t peer, const Shared& shared,
     const Key key{peer, shared.id, context};
     auto entry = entries_.find(key);
     if (entry == entries_.end()) {
-        evict(
-            entries_, capacity_,
-            [](const Entry& one) { return one.pending() || one.import.hold.use_count() > 1; },
-            [](const Entry&) {});
+        eviction_.make_room(entries_, [](const Entry& one) {
+            return one.pending() || one.import.hold.use_count() > 1;
+        });
         Entry added;
         added.failure = attempt([&] { require_reach(*context, shared.gpu); });
         if (added.failure.ok() && shared.reservation.empty()) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/least_recent.hpp"
 #include "cuda/context.hpp"
 #include "peer/exports.hpp"
 #include "peer/mirror.hpp"
@@ -36,7 +37,7 @@ class Imports {
   public:
     static constexpr std::size_t kCapacity = 8192;
 
-    explicit Imports(std::size_t capacity = kCapacity) : capacity_(capacity) {}
+    explicit Imports(std::size_t capacity = kCapacity) : eviction_(capacity) {}
 
     // Nothing while the peer has yet to grant a VMM handle: see next_wish(). Throws if the memory
     // cannot be mapped. A lasting failure is remembered.
@@ -75,7 +76,7 @@ class Imports {
 
     Import map_handle(const Wanted& wanted, const Descriptor& descriptor);
 
-    std::size_t capacity_;
+    LeastRecent eviction_;
     std::map<Key, Entry> entries_;
     std::uint64_t clock_ = 0;
     std::map<MirrorKey, std::weak_ptr<Mirror>> mirrors_;

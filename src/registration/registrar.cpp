@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "base/least_recent.hpp"
 #include "cuda/context.hpp"
 #include "layout/canonical.hpp"
 #include "layout/host_copy.hpp"
@@ -88,9 +87,7 @@ Registrar::Entries::iterator Registrar::add(Range request) {
             range = layout::hull(range, entry->second.range);
         }
     }
-    evict(
-        entries_, capacity_, [](const Entry& entry) { return entry.handle.use_count() > 1; },
-        [](const Entry&) {});
+    eviction_.make_room(entries_, [](const Entry& entry) { return entry.handle.use_count() > 1; });
     Entry entry{range, mappings_under(range)};
     Plan plan = make_plan(range, entry.mappings, abilities_);
     plan.range = range;

@@ -12,6 +12,7 @@
 
 #include "base/error.hpp"
 #include "base/immovable.hpp"
+#include "base/least_recent.hpp"
 #include "registration/plan.hpp"
 
 namespace ucxvmm::registration {
@@ -36,7 +37,7 @@ class Registrar : Immovable {
     static constexpr std::size_t kCapacity = 1024;
 
     Registrar(const Abilities& abilities, Mapper mapper, std::size_t capacity = kCapacity)
-        : abilities_(abilities), mapper_(std::move(mapper)), capacity_(capacity) {}
+        : abilities_(abilities), mapper_(std::move(mapper)), eviction_(capacity) {}
 
     // Throws if the range cannot be registered. A failure is remembered as long as the memory
     // lasts.
@@ -68,7 +69,7 @@ class Registrar : Immovable {
 
     Abilities abilities_;
     Mapper mapper_;
-    std::size_t capacity_;
+    LeastRecent eviction_;
     std::mutex mutex_;
     Entries entries_;
     std::uint64_t clock_ = 0;

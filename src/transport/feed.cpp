@@ -15,12 +15,11 @@ namespace {
 
 using layout::Range;
 
-// Enough to overlap packing, sending and unpacking, and little enough that a receiver which is
-// slow to fetch leaves most of each pool to others.
+// Enough to overlap packing, sending and unpacking.
 constexpr std::int64_t kChunksPerPeer = 8;
 constexpr std::int64_t kRelaySlabsPerPeer = 2;
-// Small, since each peer may have one beyond the bounds on staging.
-constexpr std::int64_t kSpillBytes = std::int64_t{64} << 10;
+// A shorter piece costs more in messages than in bytes.
+constexpr std::int64_t kLeastPieceBytes = std::int64_t{64} << 10;
 
 // A receive may never be posted, so only one piece at a time is packed ahead of it.
 std::atomic<bool>& someone_anticipates() {
@@ -109,15 +108,10 @@ bool Feed::prepare(Piece& piece) {
                        piece.range.size()};
     } else if (!buffer_.touches_gpu()) {
         piece.lease = copy::heap_lease(piece.range.size());
-    } else if (auto lease = services_.copier.try_lease(
-                   way_ == Way::eager ? copy::Use::eager : copy::Use::sending,
-                   relay || way_ == Way::device, piece.range.size(), buffer_)) {
-        piece.lease = *std::move(lease);
-        shortage_.end();
-    } else {
-        return spill(piece);
+    } else if (!stage(piece)) {
+        return false;
     }
-    if (relay) {
+    if (piece.way == Way::relay) {
         const memory::Mapping slab = memory::mapping_at(layout::address_of(piece.lease.data));
         piece.shared = services_.exports.share({&slab, 1}, peer_id_).front();
         services_.send_revocations();
@@ -127,16 +121,36 @@ bool Feed::prepare(Piece& piece) {
     return true;
 }
 
-// Eager staging waits for no peer, and a peer with a piece under way is not being held up.
-bool Feed::spill(Piece& piece) {
-    if (way_ == Way::eager || peer_.staged_bytes + peer_.relayed_bytes > 0 ||
-        !shortage_.has_lasted()) {
+bool Feed::claim(Piece& piece, Way way) {
+    const std::int64_t most =
+        way == Way::relay ? piece.range.size() : std::min(piece.range.size(), copy::kChunkBytes);
+    const std::int64_t held = way == Way::relay ? peer_.relayed_bytes : peer_.staged_bytes;
+    auto lease = way == Way::eager ? services_.copier.try_lease_eager(most, buffer_)
+                                   : services_.copier.try_claim(
+                                         copy::Use::sending, way != Way::pinned,
+                                         {std::min(most, kLeastPieceBytes), most, held}, buffer_);
+    if (lease) {
+        piece.way = way;
+        piece.range.end = piece.range.begin + lease->size;
+        piece.lease = *std::move(lease);
+    }
+    return lease.has_value();
+}
+
+// A piece waits only for staging that its own peer will give back. Other peers may be out of MPI.
+bool Feed::stage(Piece& piece) {
+    if (claim(piece, way_)) {
+        return true;
+    }
+    if (way_ == Way::eager || !started_ || peer_.staged_bytes + peer_.relayed_bytes > 0) {
         return false;
     }
-    explain_once("sending in small pieces: the staging is in use for peers that are not in MPI");
-    piece.way = Way::spill;
-    piece.range.end = std::min(piece.range.end, piece.range.begin + kSpillBytes);
-    piece.lease = copy::heap_lease(piece.range.size());
+    explain_once("sending through host memory: the staging is in use for other peers");
+    if (way_ == Way::pinned || !claim(piece, Way::pinned)) {
+        piece.way = Way::spill;
+        piece.range.end = std::min(piece.range.end, piece.range.begin + kLeastPieceBytes);
+        piece.lease = copy::heap_lease(piece.range.size());
+    }
     return true;
 }
 
@@ -147,7 +161,7 @@ void Feed::fall_back(const std::string& cause) {
 
 void Feed::pack(Piece piece) {
     const Trace trace(name_of(route()), "pack");
-    staged_for(piece) += piece.range.size();
+    count(piece);
     piece.packing = std::make_shared<copy::Ticket>(route());
     if (piece.way == Way::spill) {
         const memory::Buffer heap{
@@ -205,8 +219,15 @@ void Feed::send(Piece& piece) {
     }
 }
 
+// No other message waits for a piece that was packed ahead, as its receive may never be posted.
+void Feed::count(Piece& piece) {
+    if (started_ && !std::exchange(piece.counted, true)) {
+        staged_for(piece) += piece.range.size();
+    }
+}
+
 void Feed::retire(const Piece& piece) {
-    staged_for(piece) -= piece.range.size();
+    staged_for(piece) -= piece.counted ? piece.range.size() : 0;
 }
 
 void Feed::on_relayed(Reader in) {
@@ -227,6 +248,9 @@ void Feed::on_relayed(Reader in) {
 State Feed::advance() {
     if (!started_) {
         return packing_.empty() || packing_.front().packing->done() ? State::finished : State::busy;
+    }
+    if (!packing_.empty()) {
+        count(packing_.front());
     }
     while (!packing_.empty() && packing_.front().packing->done()) {
         Piece& piece = packing_.front();

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <list>
 
-#include "transport/shortage.hpp"
 #include "transport/transfer.hpp"
 
 namespace ucxvmm::transport {
@@ -17,7 +16,7 @@ class Feed : Immovable {
         in_place,  // the NIC reads the buffer itself
         device,    // the NIC reads device staging
         pinned,    // always works, and so is what the others fall back to
-        spill      // one piece on the heap, in a shortage of staging
+        spill      // one piece on the heap, while other peers hold all the staging
     };
 
     Feed(Services& services, std::uint64_t number, PeerId peer, const memory::Buffer& buffer);
@@ -47,15 +46,18 @@ class Feed : Immovable {
         copy::TicketPtr packing;
         FlightPtr flight;
         bool wanted = true;
+        bool counted = false;  // against its peer
     };
 
     bool prepare(Piece& piece);
-    bool spill(Piece& piece);
+    bool claim(Piece& piece, Way way);
+    bool stage(Piece& piece);
     void fall_back(const std::string& cause);
     void pack(Piece piece);
     void pack_more();
     void send(Piece& piece);
     std::int64_t& staged_for(const Piece& piece);
+    void count(Piece& piece);
     void retire(const Piece& piece);
 
     Services& services_;
@@ -74,7 +76,6 @@ class Feed : Immovable {
     std::list<Piece> posted_;
     std::list<Piece> relayed_;
     FlightPtr notices_ = std::make_shared<Flight>();
-    Shortage shortage_;
     Status status_;
 };
 

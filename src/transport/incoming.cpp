@@ -13,6 +13,7 @@ Incoming::Incoming(Services& services, std::uint64_t number, PeerId peer, Offer 
     : services_(services),
       number_(number),
       peer_(peer),
+      backlog_(services.peers[peer].receives),
       offer_(std::move(offer)),
       route_(offer_.route),
       intake_(services, number, peer, buffer_) {}

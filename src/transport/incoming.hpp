@@ -23,6 +23,8 @@ class Incoming : public Transfer {
     void on_relay(Reader in) { intake_.on_relay(in); }
     State advance() override;
 
+    [[nodiscard]] std::pair<PeerId, std::uint64_t> key() const { return {peer_, number_}; }
+    [[nodiscard]] Backlog& backlog() const { return backlog_; }
     [[nodiscard]] const Offer& offer() const { return offer_; }
     [[nodiscard]] bool matched() const { return step_ != Step::unmatched; }
 
@@ -54,6 +56,7 @@ class Incoming : public Transfer {
     Services& services_;
     std::uint64_t number_;
     PeerId peer_;
+    Backlog& backlog_;
     Offer offer_;
 
     ucxvmm_operation* operation_ = nullptr;

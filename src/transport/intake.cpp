@@ -101,17 +101,20 @@ std::byte* Intake::place_for_gpu(Piece& piece) {
     }
     const bool on_device =
         path_ != NicPath::pinned && reaches_staging(services_.registrar.abilities());
+    const std::int64_t size = piece.range.size();
+    const std::int64_t held = services_.peers[peer_].fetching_bytes;
     auto lease =
-        services_.copier.try_lease(copy::Use::receiving, on_device, piece.range.size(), buffer_);
+        services_.copier.try_claim(copy::Use::receiving, on_device, {size, size, held}, buffer_);
+    // It waits only for what its own peer will give back. Other peers may be out of MPI.
+    if (!lease && held > 0) {
+        return nullptr;
+    }
+    piece.staged_bytes = size;
     if (!lease) {
-        if (!pieces_.empty() || !shortage_.has_lasted()) {
-            return nullptr;
-        }
-        explain_once("receiving slowly: the staging is in use for peers that are not in MPI");
-        piece.scratch.resize(static_cast<std::size_t>(piece.range.size()));
+        explain_once("receiving through the heap: the staging is in use for other peers");
+        piece.scratch.resize(static_cast<std::size_t>(size));
         return piece.scratch.data();
     }
-    shortage_.end();
     if (on_device) {
         piece.registration = services_.registrar.cover(lease->addresses());
     }
@@ -159,6 +162,7 @@ bool Intake::settle(Piece& piece) {
         return false;
     }
     status_.keep_first(piece.unpacking->status());
+    services_.peers[peer_].fetching_bytes -= piece.staged_bytes;
     return true;
 }
 
@@ -172,6 +176,7 @@ State Intake::advance() {
             }
             const Trace trace(name_of(route_), "fetch");
             const Piece& placed = pieces_.emplace_back(std::move(piece));
+            services_.peers[peer_].fetching_bytes += placed.staged_bytes;
             chunks_.front()->fetch(into, placed.registration.get(), placed.fetching);
         }
     }));

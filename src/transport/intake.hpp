@@ -5,7 +5,6 @@
 #include <memory>
 
 #include "transport/route.hpp"
-#include "transport/shortage.hpp"
 #include "transport/transfer.hpp"
 
 namespace ucxvmm::transport {
@@ -32,10 +31,11 @@ class Intake {
     struct Piece {
         layout::Range range;
         copy::Lease lease;  // if it is staged for a GPU
-        Bytes scratch;      // for a host buffer with gaps, or in a shortage
+        Bytes scratch;      // for a host buffer with gaps, or if other peers hold the staging
         registration::Handle registration;
         FlightPtr fetching = std::make_shared<Flight>();
         copy::TicketPtr unpacking;
+        std::int64_t staged_bytes = 0;  // counted against the peer
     };
 
     struct Relayed {
@@ -63,7 +63,6 @@ class Intake {
     std::list<Piece> pieces_;
     std::list<Relayed> relayed_;
     FlightPtr flight_;
-    Shortage shortage_;
     Status status_;
 };
 

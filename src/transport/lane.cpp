@@ -15,6 +15,7 @@ namespace {
 constexpr int kMostPolls = 256;
 // How soon memory that we have freed is let go by the peers that mapped it.
 constexpr std::chrono::milliseconds kChorePeriod{100};
+constexpr std::size_t kChecksPerChore = 128;
 constexpr unsigned kPollsPerClockReading = 64;
 
 }  // namespace
@@ -43,25 +44,38 @@ Outgoing& Lane::start(PeerId peer, const Heading& heading, memory::Buffer&& buff
         outgoing_.erase(number);
         throw;
     }
-    return wake_outgoing(number);
+    return wake(transfer);
+}
+
+template <class Side>
+Side& Lane::wake(Side& transfer) {
+    if (!std::exchange(transfer.polled, true) && transfer.backlog().enter(transfer)) {
+        busy_.emplace_back(&transfer);
+    }
+    return transfer;
+}
+
+template <class Side>
+void Lane::retire(Side* transfer, State state) {
+    transfer->polled = false;
+    if (Backlog::Link* next = transfer->backlog().leave()) {
+        busy_.emplace_back(static_cast<Side*>(next));
+    }
+    if (state == State::finished) {
+        erase(*transfer);
+    }
 }
 
 Incoming& Lane::wake_incoming(Key key) {
     const auto found = incoming_.find(key);
     Reader::require(found != incoming_.end());
-    if (!std::exchange(found->second.polled, true)) {
-        busy_.push_back({&found->second, key, {}, {}});
-    }
-    return found->second;
+    return wake(found->second);
 }
 
 Outgoing& Lane::wake_outgoing(std::uint64_t number) {
     const auto found = outgoing_.find(number);
     Reader::require(found != outgoing_.end());
-    if (!std::exchange(found->second.polled, true)) {
-        busy_.push_back({&found->second, {}, number, {}});
-    }
-    return found->second;
+    return wake(found->second);
 }
 
 Incoming& Lane::admit(Key key, Offer&& offer) {
@@ -171,17 +185,17 @@ bool Lane::poll_busy() {
     services_.now.reset();
     polling_.swap(busy_);
     for (Busy& entry : polling_) {
-        State state = State::busy;
-        fault_.keep_first(attempt([&] { state = entry.transfer->advance(); }));
-        if (state == State::busy) {
-            busy_.push_back(std::move(entry));
-        } else if (state == State::waiting) {
-            entry.transfer->polled = false;
-        } else if (entry.incoming) {
-            incoming_.erase(*entry.incoming);
-        } else if (entry.outgoing) {
-            outgoing_.erase(*entry.outgoing);
-        }
+        std::visit(
+            [&](auto& transfer) {
+                State state = State::busy;
+                fault_.keep_first(attempt([&] { state = transfer->advance(); }));
+                if (state == State::busy) {
+                    busy_.emplace_back(std::move(transfer));
+                } else {
+                    retire(transfer, state);
+                }
+            },
+            entry);
     }
     polling_.clear();
     return services_.channel.uncork();
@@ -192,7 +206,7 @@ void Lane::do_chores() {
         next_check_ = now + kChorePeriod;
         // No operation depends on these, and the next round tries again.
         attempt([&] {
-            services_.exports.check();
+            services_.exports.check(kChecksPerChore);
             services_.send_revocations();
             services_.registrar.check();
             services_.copier.tidy();

@@ -8,6 +8,7 @@
 #include <memory>
 #include <unordered_map>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "transport/incoming.hpp"
@@ -61,13 +62,8 @@ class Lane : Immovable {
         Target target;
     };
 
-    // A transfer that is polled, with its entry in one of the maps below.
-    struct Busy {
-        Transfer* transfer;
-        std::optional<Key> incoming;
-        std::optional<std::uint64_t> outgoing;
-        std::unique_ptr<Landing> landing;
-    };
+    // A transfer that is polled. The first two kinds live in the maps below.
+    using Busy = std::variant<Incoming*, Outgoing*, std::unique_ptr<Landing>>;
 
     template <class Post>
     void post(layout::Range host_bytes, Landing* landing, ucxvmm_operation* operation,
@@ -93,6 +89,13 @@ class Lane : Immovable {
     void on_borrowed(Key key, Reader in);
     void on_wish(PeerId peer, Reader in);
     void on_granted(PeerId peer, Reader in);
+    template <class Side>
+    Side& wake(Side& transfer);
+    template <class Side>
+    void retire(Side* transfer, State state);
+    static void retire(const std::unique_ptr<Landing>& /*landing*/, State /*state*/) {}
+    void erase(const Incoming& transfer) { incoming_.erase(transfer.key()); }
+    void erase(const Outgoing& transfer) { outgoing_.erase(transfer.number()); }
     Incoming& wake_incoming(Key key);
     Outgoing& wake_outgoing(std::uint64_t number);
     void take_arrivals();

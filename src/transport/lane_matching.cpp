@@ -183,8 +183,8 @@ void Lane::matched(ucxvmm_operation* operation, ucs_status_t status,
         return services_.complete(operation, outcome, tag, bytes);
     }
     landing->close(outcome, tag, bytes);
-    if (Transfer* transfer = landing.get(); transfer->advance() == State::busy) {
-        busy_.push_back({transfer, {}, {}, std::move(landing)});
+    if (landing->advance() == State::busy) {
+        busy_.emplace_back(std::move(landing));
     }
 }
 

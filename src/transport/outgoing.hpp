@@ -34,6 +34,9 @@ class Outgoing : public Transfer {
     void on_done(Reader in);
     State advance() override;
 
+    [[nodiscard]] std::uint64_t number() const { return number_; }
+    [[nodiscard]] Backlog& backlog() const { return peer_.sends; }
+
   private:
     [[nodiscard]] Distance distance() const;
     void share(Offer& offer);

@@ -11,6 +11,7 @@
 #include "peer/exports.hpp"
 #include "peer/imports.hpp"
 #include "registration/registrar.hpp"
+#include "transport/backlog.hpp"
 #include "transport/channel.hpp"
 #include "transport/credit.hpp"
 
@@ -23,10 +24,13 @@ struct PeerState {
     bool remote = false;                        // known to be on another node
     std::int64_t staged_bytes = 0;              // packed for it and not yet fetched
     std::int64_t relayed_bytes = 0;             // likewise, in device staging
+    std::int64_t fetching_bytes = 0;            // of staging that waits for its chunks
     bool takes_relay = false;                   // as of its last pull
     std::weak_ptr<cuda::Context> no_relay_in;   // which cannot map its staging
     std::vector<std::uint64_t> awaiting_grant;  // its transfers that lack a VMM handle
     Credit credit;
+    Backlog sends;
+    Backlog receives;
 };
 
 // What the transfers of one lane work with.
@@ -138,14 +142,14 @@ enum class State {
 };
 
 // One side of one message.
-class Transfer : Immovable {
+class Transfer : Immovable, public Backlog::Link {
   public:
     virtual ~Transfer() = default;
 
     // Does what can be done without waiting.
     virtual State advance() = 0;
 
-    bool polled = false;  // whether it is on its lane's list of busy transfers
+    bool polled = false;  // whether it is on its lane's list of busy transfers, or in a backlog
 };
 
 inline Status truncation(std::int64_t capacity) {

@@ -98,21 +98,54 @@ TEST(Packing, ACyclicArrayOfManyAxesOnTheHost) {
     EXPECT_TRUE(same_bytes(pack_on_host(cells.data(), share), expected));
 }
 
-// Against the standard's definition, as the yaksa engine cannot pack this on the host.
+// These are held to the standard's definition, since the host is otherwise the reference.
+void expect_packed(const Type& type, std::size_t origin, const Bytes& expected) {
+    for (const Kind kind : {Kind::host, Kind::device}) {
+        Memory source(kind, 8);
+        source.write({10, 11, 12, 13, 14, 15, 16, 17});
+        Bytes packed(expected.size() + 1);
+        int position = 0;
+        MPI_Pack(source.data() + origin, type.count, type, packed.data(),
+                 static_cast<int>(packed.size()), &position, MPI_COMM_SELF);
+        packed.resize(static_cast<std::size_t>(position));
+        EXPECT_EQ(packed, expected) << kind;
+    }
+}
+
 TEST(Packing, AnEmptyMemberOfAStructTakesNoBytes) {
     const int start = 0;
     const Type empty = Type::make(MPI_Type_create_indexed_block, 1, 0, &start, Type::strided(8, 4));
     const std::array<int, 3> blocks{2, 3, 1};
     const std::array<MPI_Aint, 3> places{0, 2, 4};
     const std::array<MPI_Datatype, 3> members{MPI_BYTE, empty, MPI_BYTE};
-    const Type type =
-        Type::make(MPI_Type_create_struct, 3, blocks.data(), places.data(), members.data());
-    Memory source(Kind::device, 5);
-    source.write({10, 11, 12, 13, 14});
-    Bytes packed(3);
-    int position = 0;
-    MPI_Pack(source.data(), 1, type, packed.data(), 3, &position, MPI_COMM_SELF);
-    EXPECT_EQ(packed, (Bytes{10, 11, 14}));
+    expect_packed(
+        Type::make(MPI_Type_create_struct, 3, blocks.data(), places.data(), members.data()), 0,
+        {10, 11, 14});
+}
+
+TEST(Packing, ElementsOfNegativeExtentGoBackwards) {
+    const Type backwards = Type::make(MPI_Type_create_resized, MPI_BYTE, 0, -2);
+    expect_packed(backwards.times(3), 6, {16, 14, 12});
+    expect_packed(Type::make(MPI_Type_vector, 2, 2, 1, backwards), 7, {17, 15, 15, 13});
+}
+
+TEST(Packing, AnIndexedTypeMayHaveElementsOfNoExtent) {
+    const std::array<int, 3> blocks{3, 3, 2};
+    const std::array<int, 3> places{-1, -5, 0};
+    const auto indexed = [&](const Type& element) {
+        return Type::make(MPI_Type_indexed, 3, blocks.data(), places.data(), element);
+    };
+    expect_packed(indexed(Type::make(MPI_Type_contiguous, 0, MPI_BYTE)), 0, {});
+    expect_packed(indexed(Type::make(MPI_Type_create_resized, MPI_BYTE, 0, 0)), 1, Bytes(8, 11));
+}
+
+TEST(Packing, TypesMayNestDeeplyOnTheHostToo) {
+    Type type = Type::make(MPI_Type_vector, 2, 1, 2, MPI_BYTE);
+    for (int level = 0; level < 200; ++level) {
+        const MPI_Aint shift = level % 2 == 0 ? 1 : -1;
+        type = Type::make(MPI_Type_create_hindexed_block, 1, 1, &shift, type);
+    }
+    expect_packed(type, 1, {11, 13});
 }
 
 using Datatypes = Pair;

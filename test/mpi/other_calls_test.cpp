@@ -1,8 +1,4 @@
 // Calls in which MPICH handles the data by itself, and those that must be refused.
-#include <unistd.h>
-
-#include <filesystem>
-
 #include "test/mpi/group.hpp"
 
 namespace kit {
@@ -21,6 +17,94 @@ TEST_F(OtherCalls, External32GoesThroughTheHost) {
     position = 0;
     MPI_Unpack_external("external32", stream.data(), 8, &position, again.data(), 1, ends);
     EXPECT_EQ(again.get(), numbers.get());
+}
+
+TEST_F(OtherCalls, External32ConvertsEachMemberOfAStruct) {
+    struct Record {
+        double real;
+        int paired;
+        wchar_t letter;
+        long negative;
+        unsigned long large;
+
+        bool operator==(const Record&) const = default;
+    };
+    const std::array lengths{1, 1, 1, 1};
+    const std::array<MPI_Aint, 4> places{0, 12, 16, 24};
+    const std::array<MPI_Datatype, 4> members{MPI_DOUBLE_INT, MPI_WCHAR, MPI_LONG,
+                                              MPI_UNSIGNED_LONG};
+    const Type type =
+        Type::make(MPI_Type_create_struct, 4, lengths.data(), places.data(), members.data());
+    const Bytes expected{0x3f, 0xf0, 0, 0,    0,    0,    0,    0,    0, 0, 0,
+                         2,    0,    3, 0xff, 0xff, 0xff, 0xfc, 0x80, 0, 0, 5};
+    MPI_Aint size = 0;
+    MPI_Pack_external_size("external32", 1, type, &size);
+    ASSERT_EQ(size, std::ssize(expected));
+    for (const Kind kind : {Kind::host, Kind::device}) {
+        const Numbers record(std::vector<Record>{{1, 2, 3, -4, 0x80000005}}, kind);
+        const Numbers again(std::vector<Record>{{9, 9, -1, 9, ~0UL}}, kind);
+        Bytes stream(expected.size());
+        MPI_Aint position = 0;
+        MPI_Pack_external("external32", record.data(), 1, type, stream.data(), size, &position);
+        EXPECT_EQ(stream, expected);
+        position = 0;
+        MPI_Unpack_external("external32", stream.data(), size, &position, again.data(), 1, type);
+        EXPECT_EQ(position, size);
+        EXPECT_TRUE(again.get() == record.get());
+    }
+}
+
+TEST_F(OtherCalls, External32MaySpanAHostVariableAndADeviceArray) {
+    static int variable;  // terabytes from the device's addresses
+    variable = 1;
+    const Numbers array(std::vector{2, 3});
+    const std::array lengths{1, 2};
+    const std::array places{reinterpret_cast<MPI_Aint>(&variable),
+                            reinterpret_cast<MPI_Aint>(array.data())};
+    const Type both =
+        Type::make(MPI_Type_create_hindexed, 2, lengths.data(), places.data(), MPI_INT);
+    Bytes stream(12);
+    MPI_Aint position = 0;
+    EXPECT_EQ(MPI_Pack_external("external32", MPI_BOTTOM, 1, both, stream.data(), 12, &position),
+              MPI_SUCCESS);
+    EXPECT_EQ(stream, (Bytes{0, 0, 0, 1, 0, 0, 0, 2, 0, 0, 0, 3}));
+    stream = {0, 0, 0, 4, 0, 0, 0, 5, 0, 0, 0, 6};
+    position = 0;
+    MPI_Unpack_external("external32", stream.data(), 12, &position, MPI_BOTTOM, 1, both);
+    EXPECT_EQ(variable, 4);
+    EXPECT_EQ(array.get(), (std::vector{5, 6}));
+}
+
+// The operation sees a host copy with the type's own displacements.
+TEST_F(OtherCalls, AUsersOperationMaySpanAHostVariableAndADeviceArray) {
+    static std::array<int, 2> variables;
+    static MPI_Aint gap;
+    variables = {1, 10};
+    const Numbers array(std::vector{2, 20});
+    gap = reinterpret_cast<MPI_Aint>(array.data()) - reinterpret_cast<MPI_Aint>(variables.data());
+    const std::array<MPI_Aint, 2> places{0, gap};
+    const Type both = Type::make(MPI_Type_create_hindexed_block, 2, 1, places.data(), MPI_INT);
+    MPI_Op add = MPI_OP_NULL;
+    MPI_Op_create(
+        [](void* in, void* out, int* /*count*/, MPI_Datatype* /*type*/) {
+            for (const MPI_Aint place : {MPI_Aint{0}, gap / 4}) {
+                static_cast<int*>(out)[place] += static_cast<int*>(in)[place];
+            }
+        },
+        1, &add);
+    EXPECT_EQ(MPI_Reduce_local(variables.data(), &variables[1], 1, both, add), MPI_SUCCESS);
+    EXPECT_EQ(variables, (std::array{1, 11}));
+    EXPECT_EQ(array.get(), (std::vector{2, 22}));
+    MPI_Op_free(&add);
+}
+
+TEST_F(OtherCalls, TheRanksOfANodeShareIt) {
+    MPI_Comm node = MPI_COMM_NULL;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    int size = 0;
+    MPI_Comm_size(node, &size);
+    EXPECT_EQ(size, std::getenv("EXPECT_REMOTE") != nullptr ? 1 : ranks());
+    MPI_Comm_free(&node);
 }
 
 TEST_F(OtherCalls, ALongReplaceStaysOnTheDevice) {
@@ -76,42 +160,6 @@ TEST_F(OtherCalls, ABufferForSendsMustBeWithinTheCpusReach) {
     void* detached = nullptr;
     int size = 0;
     MPI_Buffer_detach(&detached, &size);
-}
-
-// Only one rank's buffer is beyond the CPU's reach. The other must not be left waiting in a
-// collective call.
-TEST_F(OtherCalls, FilesRefuseGpuMemory) {
-    int owner = getpid();
-    MPI_Bcast(&owner, 1, MPI_INT, 0, comm);
-    const auto path = std::filesystem::temp_directory_path() / ("ucxvmm-" + std::to_string(owner));
-    MPI_File file = MPI_FILE_NULL;
-    ASSERT_EQ(MPI_File_open(comm, path.c_str(),
-                            MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
-                            MPI_INFO_NULL, &file),
-              MPI_SUCCESS);
-    const Array array(sender ? Kind::device : Kind::managed, Type::strided(kSmall));
-    MPI_Request request = MPI_REQUEST_NULL;
-    const auto refused = [&](int error) {
-        EXPECT_EQ(class_of(error), sender ? MPI_ERR_BUFFER : MPI_SUCCESS);
-        EXPECT_EQ(text_of(error).find("MPI-IO cannot use GPU memory") != std::string::npos, sender);
-        MPI_Wait(&request, &status);
-    };
-    refused(MPI_File_write(file, array.data(), 1, array.type, &status));
-    refused(MPI_File_write_at_all_c(file, 0, array.data(), 1, array.type, &status));
-    refused(MPI_File_iread_at(file, 0, array.data(), 1, array.type, &request));
-    refused(MPI_File_iread_at_all(file, 0, array.data(), 1, array.type, &request));
-    refused(MPI_File_write_ordered(file, array.data(), 1, array.type, &status));
-    for (int twice = 0; twice < 2; ++twice) {
-        refused(MPI_File_read_at_all_begin(file, 0, array.data(), 1, array.type));
-        if (!sender) {
-            MPI_File_read_at_all_end(file, array.data(), &status);
-        }
-    }
-    EXPECT_TRUE(array.untouched());
-    MPI_Offset size = 0;
-    MPI_File_get_size(file, &size);
-    EXPECT_EQ(size, kSmall);
-    MPI_File_close(&file);
 }
 
 }  // namespace

@@ -139,7 +139,47 @@ TEST(Pressure, AbsentSendersStopNoOtherMessage) {
     hold_up(false, Kind::device);
 }
 
+// Rank 1 asks for many short messages and one long, and then stays out of MPI.
+TEST(Pressure, AnAbsentReceiverLeavesOthersTheirRoute) {
+    ASSERT_EQ(ranks(), 4);
+    trade_with_everyone(kLarge);
+    const Array each(Kind::pool, Type::strided(kLarge, 2000), rank() == 0 ? 1 : 0);
+    const Array last(Kind::pool, Type::strided(2 * kManyChunks, 2000), rank() == 0 ? 1 : 0);
+    Gate gate;
+    std::vector<MPI_Request> held;
+    for (int i = 0; i <= 10 && rank() < 2; ++i) {
+        held.push_back(start(rank() == 0, i < 10 ? each : last, 1 - rank()));
+    }
+    for (int turn = 0; turn < 3; ++turn) {
+        linger(rank() == turn % 2 ? 300ms : 0ms);
+        EXPECT_TRUE(gate.meet());
+    }
+    if (rank() % 3 == 0) {
+        constexpr int kRounds = 50;
+        const Array managed(Kind::managed, Type::strided(128 << 10, 2048), rank() == 0 ? 2 : 0);
+        const Traffic traffic;
+        const auto began = std::chrono::steady_clock::now();
+        for (int round = 0; round < kRounds; ++round) {
+            std::vector<MPI_Request> one = {start(rank() == 0, managed, 3 - rank())};
+            finish(one);
+        }
+        EXPECT_LT(std::chrono::steady_clock::now() - began, kRounds * 50ms);
+        EXPECT_TRUE(rank() == 0 || traffic.received() == staged_route()) << traffic.received();
+        EXPECT_TRUE(managed.holds(message_of(managed.type, 2)));
+    }
+    EXPECT_TRUE(gate.meet());
+    finish(held);
+    EXPECT_TRUE(rank() != 1 || last.holds(message_of(last.type, 1)));
+}
+
 TEST(Pressure, EveryoneSendsToEveryone) {
+    // MPICH allocates requests by the thousand, which is no cost of a peer.
+    std::vector<MPI_Request> first(1000);
+    for (MPI_Request& request : first) {
+        MPI_Irecv(nullptr, 0, MPI_BYTE, rank(), kUnusedTag, MPI_COMM_WORLD, &request);
+        MPI_Cancel(&request);
+    }
+    finish(first);
     const std::int64_t heap = trade_with_everyone(kLarge) + trade_with_everyone(kSmall);
     expect_bounded_staging();
     note(text(ranks(), " ranks: the heap grew by ", heap / ranks(), " bytes for each peer"));

@@ -22,18 +22,6 @@ std::ostream& operator<<(std::ostream& out, const Ints& values) {
     return out << " ]";
 }
 
-// Under the yaksa engine the host is no reference for two kinds of type: it leaves the buffer with
-// some elements of negative extent, and divides by zero on some empty members of a struct. That
-// engine alone gives an empty block no extent, which tells it apart without a crash.
-bool host_packs_every_type() {
-    static const bool packs = [] {
-        const int start = 0;
-        const Type element = Type::strided(8, 4);
-        return Type::make(MPI_Type_create_indexed_block, 1, 0, &start, element).extent() != 0;
-    }();
-    return packs;
-}
-
 class Grower {
   public:
     Grower(const Draw& draw, std::string& recipe) : draw_(draw), recipe_(recipe) {}
@@ -59,8 +47,7 @@ class Grower {
                 return indexed_block(child, constructor == 5);
             case 6:
             case 7:
-                // MPICH aborts while committing an indexed type whose element has no extent.
-                return indexed(child, constructor == 7 || child.extent() == 0);
+                return indexed(child, constructor == 7);
             case 8:
                 return subarray(child);
             case 9:
@@ -187,8 +174,7 @@ class Grower {
         Ints sizes;
         for (int i = 0; i < count; ++i) {
             members.push_back(grow(draw_(0, depth - 1)));
-            const int block = length();
-            blocks.push_back(members.back().bytes() > 0 || host_packs_every_type() ? block : 0);
+            blocks.push_back(length());
             sizes.push_back(room(members.back(), blocks.back()));
         }
         Ints at = scatter(sizes);
@@ -255,7 +241,7 @@ class Grower {
     Type resized(const Type& child) {
         const int low = draw_(-8, 8);
         const int style = draw_(0, 4);
-        const int sign = style == 3 && host_packs_every_type() ? -1 : 1;
+        const int sign = style == 3 ? -1 : 1;
         const int extent = style == 4 ? draw_(1, 8) : room(child, 1) * sign;
         note("resized", low, extent);
         return large_ ? Type::make(MPI_Type_create_resized_c, child, low, extent)

@@ -1,31 +1,11 @@
 // One-sided calls. Each rank reaches into the window of the next.
 #include "test/mpi/group.hpp"
+#include "test/mpi/window.hpp"
 
 namespace kit {
 namespace {
 
 enum class Epoch { fence, pscw, lock, lock_all };
-
-// Over some memory, in bytes unless a unit is given. Errors are returned.
-class Window {
-  public:
-    Window(void* base, std::size_t size, int unit = 1) {
-        MPI_Win_create(base, static_cast<MPI_Aint>(size), unit, MPI_INFO_NULL, MPI_COMM_WORLD,
-                       &handle_);
-        MPI_Win_set_errhandler(handle_, MPI_ERRORS_RETURN);
-    }
-    explicit Window(const Array& array)
-        : Window(array.data(), static_cast<std::size_t>(array.type.span().second)) {}
-    Window() { MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &handle_); }
-    Window(const Window&) = delete;
-    Window& operator=(const Window&) = delete;
-    ~Window() { MPI_Win_free(&handle_); }
-
-    operator MPI_Win() const { return handle_; }  // NOLINT(google-explicit-constructor)
-
-  private:
-    MPI_Win handle_ = MPI_WIN_NULL;
-};
 
 class Windows : public Group {
   protected:
@@ -283,6 +263,82 @@ TEST_F(Windows, CompareAndSwapAndFetchAreAtomic) {
     MPI_Allgather(old.data() + 1, 1, MPI_INT, tickets.data(), 1, MPI_INT, comm);
     std::sort(tickets.begin(), tickets.end());
     EXPECT_EQ(tickets, counting(0, ranks()));
+}
+
+// No kernel computes with this type, so the numbers go through the host.
+TEST_F(Windows, AnAccumulateMaySpanAHostVariableAndADeviceArray) {
+    static long double variable;  // terabytes from the device's addresses
+    variable = 1;
+    const Numbers array(std::vector<long double>{2, 3});
+    const Window window;
+    MPI_Win_attach(window, &variable, sizeof(variable));
+    MPI_Win_attach(window, array.data(), 2 * sizeof(variable));
+    std::array places{reinterpret_cast<MPI_Aint>(&variable),
+                      reinterpret_cast<MPI_Aint>(array.data())};
+    MPI_Sendrecv_replace(places.data(), 2, MPI_AINT, previous, 0, next, 0, comm, MPI_STATUS_IGNORE);
+    const std::array lengths{1, 2};
+    const Type both =
+        Type::make(MPI_Type_create_hindexed, 2, lengths.data(), places.data(), MPI_LONG_DOUBLE);
+    const std::array<long double, 3> terms{10, 20, 30};
+    EXPECT_EQ(during(Epoch::fence, window,
+                     [&] {
+                         return MPI_Accumulate(terms.data(), 3, MPI_LONG_DOUBLE, next, 0, 1, both,
+                                               MPI_SUM, window);
+                     }),
+              MPI_SUCCESS);
+    EXPECT_EQ(variable, 11);
+    EXPECT_EQ(array.get(), (std::vector<long double>{22, 33}));
+    MPI_Win_detach(window, &variable);
+    MPI_Win_detach(window, array.data());
+}
+
+// Rank 0 ends its access only after the allreduce, which needs the others while they wait.
+TEST_F(Windows, ACollectiveGoesOnWhileItsRanksWaitOnAWindow) {
+    for (const int count : {1, kManyChunks / 4}) {
+        const Numbers sums(counting(rank(), count));
+        const Window window(Array(Kind::host, Type(MPI_BYTE, 0)));
+        MPI_Group all = MPI_GROUP_NULL;
+        MPI_Group first = MPI_GROUP_NULL;
+        MPI_Group others = MPI_GROUP_NULL;
+        const int zero = 0;
+        MPI_Comm_group(comm, &all);
+        MPI_Group_incl(all, 1, &zero, &first);
+        MPI_Group_excl(all, 1, &zero, &others);
+        rank() == 0 ? MPI_Win_start(others, 0, window) : MPI_Win_post(first, 0, window);
+        std::array<MPI_Request, 2> requests{};
+        MPI_Iallreduce(MPI_IN_PLACE, sums.data(), count, MPI_INT, MPI_MAX, comm, requests.data());
+        int largest = rank();
+        MPI_Iscan(MPI_IN_PLACE, &largest, 1, MPI_INT, MPI_MAX, comm, &requests[1]);
+        if (rank() != 0) {
+            MPI_Win_wait(window);
+        }
+        MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+        if (rank() == 0) {
+            MPI_Win_complete(window);
+        }
+        EXPECT_EQ(sums.get(), counting(ranks() - 1, count));
+        for (MPI_Group* group : {&all, &first, &others}) {
+            MPI_Group_free(group);
+        }
+    }
+}
+
+TEST_F(Windows, ALoopOnSyncSeesAPut) {
+    const Numbers flag(std::vector{0});
+    const Numbers one(std::vector{1});
+    const Window window(flag.data(), sizeof(int));
+    MPI_Win_lock_all(0, window);
+    MPI_Barrier(comm);
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
+    while (rank() != 0 && flag.get()[0] == 0 && std::chrono::steady_clock::now() < deadline) {
+        MPI_Win_sync(window);
+    }
+    EXPECT_EQ(flag.get()[0], rank() == 0 ? 0 : 1);
+    linger(std::chrono::milliseconds(rank() == 0 ? 50 : 0));
+    if (next != 0) {
+        MPI_Put(one.data(), 1, MPI_INT, next, 0, 1, MPI_INT, window);
+    }
+    MPI_Win_unlock_all(window);
 }
 
 TEST_F(Windows, AnAccessOutsideTheWindowFailsAndWritesNothing) {

@@ -21,26 +21,16 @@ a_table_beyond_the_memory_arrives_or_fails_at_both() {
     [[ $(sort -u <<<"$output") == $'rank 0 short: refused\nrank 0 short: right\nrank 1 short: right' ]]
 }
 
-an_error_that_mpich_would_drop_ends_the_job() {
-    local job
-    for job in alone to-itself fetch partitioned-send partitioned-receive; do
-        aborts_with 'not mapped' 2 "$programs/test/failing_jobs" $job || return
-    done
-}
-
-# If a rank only exits, the mpiexec of MPICH 4.2 reports success about one time in four.
-a_job_that_was_ended_never_succeeds() {
-    for _ in {1..15}; do
-        aborts_with 'not mapped' 2 "$programs/test/failing_jobs" alone || return
-    done
-}
-
-ranks_of_two_releases_do_not_start() {
-    JOBS_OTHER_RELEASE=1 aborts_with 'different versions of ucxvmm' 2 "$programs/test/jobs" lopsided
-}
-
 a_malformed_message_ends_the_job() {
     aborts_with 'a peer sent a malformed message' 2 "$programs/test/jobs" garbled
+}
+
+# They only exit, for which the stock mpiexec of MPICH 4.2 often reports success.
+ranks_of_two_releases_do_not_start() {
+    for _ in {1..20}; do
+        JOBS_OTHER_RELEASE=1 aborts_with 'different versions of ucxvmm' 2 "$programs/test/jobs" lopsided ||
+            return
+    done
 }
 
 # Prints "segment ID", "file PATH" and "socket NAME" for what the processes have that could outlive them.
@@ -115,12 +105,22 @@ a_killed_rank_ends_the_job_and_leaves_nothing() {
     done <<<"$shared"
 }
 
+ranks_end_when_their_launcher_has_gone() {
+    local job pids pid status=0
+    start_endless_job || return
+    kill -KILL "$(ps -o ppid= -p "${pids[0]}" | tr -d ' ')"
+    wait "$job" || true
+    for pid in "${pids[@]}"; do
+        timeout 20 tail --pid="$pid" -s 0.1 -f /dev/null || { status=1 && kill -KILL "$pid"; }
+    done
+    return $status
+}
+
 check a_reset_before_finalize_is_silent
 check ranks_of_two_releases_do_not_start
 check a_malformed_message_ends_the_job
 check messages_arrive_when_the_heap_is_used_up
 check a_table_beyond_the_memory_arrives_or_fails_at_both
-check an_error_that_mpich_would_drop_ends_the_job
-check a_job_that_was_ended_never_succeeds
 check shared_memory_is_the_users_alone
 check a_killed_rank_ends_the_job_and_leaves_nothing
+check ranks_end_when_their_launcher_has_gone

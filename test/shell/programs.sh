@@ -49,7 +49,17 @@ a_rank_without_cuda_trades_with_a_gpu() {
 }
 
 sessions_need_no_world() {
-    prints '^0 trades went wrong' launch "$limit" 2 "$programs/test/jobs" session
+    local output
+    output=$(launch "$limit" 2 "$programs/test/jobs" sessions 2>&1) || { echo "$output" && return 1; }
+    [[ $output == $'0 trades went wrong\n0 trades went wrong' ]]
+}
+
+a_filter_that_matches_nothing_fails() {
+    local filter
+    for filter in 'Renamed.*' 'Staging.*:Renamed.*' '-*'; do
+        ! "$programs/test/unit/tests" --gtest_filter="$filter" >"$scratch/filtered.out" &&
+            grep -q '^FAIL no test matches' "$scratch/filtered.out" || return
+    done
 }
 
 a_spawned_process_gets_gpu_data() {
@@ -146,6 +156,7 @@ check a_bad_setting_stops_the_job
 check host_traffic_leaves_cuda_alone
 check a_rank_without_cuda_trades_with_a_gpu
 check sessions_need_no_world
+check a_filter_that_matches_nothing_fails
 if [[ $("$prefix/bin/mpichversion" --version) == *[[:space:]]4.[0-2].* ]]; then
     echo "SKIP a_spawned_process_gets_gpu_data: MPICH cannot spawn over UCX before 4.3"
 else

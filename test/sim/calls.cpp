@@ -31,6 +31,7 @@ std::string_view without_version(std::string_view function) {
 struct Record {
     int skip = 0;
     int failures = 0;
+    long calls = 0;
 };
 
 struct Ledger {
@@ -67,6 +68,7 @@ CUresult enter(std::string_view function) {
     const std::lock_guard lock(ledger.mutex);
     require(always == nullptr || name != always, CUDA_ERROR_UNKNOWN);
     for (Record* record : {&ledger.of(name), &ledger.of("*")}) {
+        ++record->calls;
         if (record->skip > 0) {
             --record->skip;
         } else if (record->failures > 0) {
@@ -91,6 +93,12 @@ void cuSimFail(const char* call, int skip, int count) {
     if (count > 0) {
         ledger.first_failure.clear();
     }
+}
+
+long cuSimCalls(const char* call) {
+    auto& ledger = sim::forever<sim::Ledger>();
+    const std::lock_guard lock(ledger.mutex);
+    return ledger.of(call).calls;
 }
 
 long cuSimObjects() {

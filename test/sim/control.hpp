@@ -12,6 +12,9 @@ void cuSimFail(const char* call, int skip, int count);
 // The first function that has been made to fail since cuSimFail last asked for failures, or "".
 const char* cuSimFirstFailure();
 
+// How often the named function has been called.
+long cuSimCalls(const char* call);
+
 // Goes up with each allocation, mapping, handle, stream or the like, and down with each release.
 // What a reset destroys is not counted.
 long cuSimObjects();

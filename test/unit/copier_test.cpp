@@ -283,5 +283,24 @@ TEST(Staging, IsBoundedAndComesBack) {
     EXPECT_TRUE(pool.try_lease(kChunkBytes));
 }
 
+TEST(Staging, PeersThatGiveNothingBackLeaveSomeForTheNext) {
+    StagingPool pool({kChunkBytes, 4});
+    std::vector<Lease> leases;
+    for (int peer = 0; peer < 8; ++peer) {
+        Claim claim{1024, kChunkBytes, 0};
+        while (auto lease = pool.try_claim(claim)) {
+            claim.held += lease->size;
+            leases.push_back(*std::move(lease));
+        }
+        EXPECT_GT(claim.held, 0) << peer;
+    }
+    std::ranges::sort(leases, {}, &Lease::data);
+    for (std::size_t i = 1; i < leases.size(); ++i) {
+        EXPECT_GE(leases[i].data, leases[i - 1].data + leases[i - 1].size);
+    }
+    leases.clear();
+    EXPECT_EQ(pool.try_claim({1024, kChunkBytes, 0}).value().size, kChunkBytes);
+}
+
 }  // namespace
 }  // namespace ucxvmm::copy

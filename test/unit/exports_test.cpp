@@ -1,5 +1,7 @@
 #include "peer/exports.hpp"
 
+#include <list>
+
 #include "base/error.hpp"
 #include "layout/host_copy.hpp"
 #include "peer/imports.hpp"
@@ -32,7 +34,7 @@ TEST(Exports, FreedMemoryIsRevokedFromEveryPeerThatGotIt) {
         const kit::Memory memory(kit::Kind::device, kit::kGranule);
         id = share(exports, memory, 3)->id;
         share(exports, memory, 5);
-        exports.check();
+        exports.check(1);
         EXPECT_TRUE(exports.take_revocations().empty());
     }
     const kit::Memory successor(kit::Kind::device, kit::kGranule);
@@ -41,6 +43,21 @@ TEST(Exports, FreedMemoryIsRevokedFromEveryPeerThatGotIt) {
     ASSERT_EQ(revocations.size(), 2U);
     EXPECT_EQ(revocations[0].id, id);
     EXPECT_EQ(revocations[1].peer, 5U);
+}
+
+TEST(Exports, ChecksComeRoundToEveryEntry) {
+    Exports exports;
+    std::list<kit::Memory> all;
+    for (int i = 0; i < 20; ++i) {
+        share(exports, all.emplace_back(kit::Kind::device, 512), 0);
+    }
+    all.erase(std::next(all.begin(), 3));
+    all.erase(std::next(all.begin(), 15));
+    for (std::size_t round = 0; round < all.size(); ++round) {
+        exports.check(1);
+    }
+    EXPECT_EQ(exports.take_revocations().size(), 2U);
+    EXPECT_EQ(exports.size(), all.size());
 }
 
 TEST(Imports, AnAllocationThatIsSmallerThanStatedIsRefused) {

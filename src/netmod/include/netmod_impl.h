@@ -8,6 +8,7 @@
 #define MPIDI_NM_am_can_do_tag MPIDI_UCX_stock_am_can_do_tag
 #define MPIDI_NM_am_isend MPIDI_UCX_stock_am_isend
 #define MPIDI_NM_am_isend_reply MPIDI_UCX_stock_am_isend_reply
+#define MPIDI_NM_am_send_hdr_reply MPIDI_UCX_stock_am_send_hdr_reply
 #define MPIDI_NM_mpi_accumulate MPIDI_UCX_stock_accumulate
 #define MPIDI_NM_mpi_cancel_recv MPIDI_UCX_stock_cancel_recv
 #define MPIDI_NM_mpi_cancel_send MPIDI_UCX_stock_cancel_send
@@ -45,6 +46,7 @@
 #undef MPIDI_NM_am_can_do_tag
 #undef MPIDI_NM_am_isend
 #undef MPIDI_NM_am_isend_reply
+#undef MPIDI_NM_am_send_hdr_reply
 #undef MPIDI_NM_mpi_accumulate
 #undef MPIDI_NM_mpi_cancel_recv
 #undef MPIDI_NM_mpi_cancel_send
@@ -120,6 +122,7 @@
 /* Each takes its type from the function it replaces, so the compiler checks our definitions. */
 __typeof__(MPIDI_UCX_stock_accumulate) MPIDI_UCXVMM_accumulate;
 __typeof__(MPIDI_UCX_stock_am_isend) MPIDI_UCXVMM_am_isend;
+__typeof__(MPIDI_UCX_stock_am_send_hdr_reply) MPIDI_UCXVMM_am_reply;
 __typeof__(MPIDI_UCX_stock_cancel_recv) MPIDI_UCXVMM_cancel_recv;
 __typeof__(MPIDI_UCX_stock_cancel_send) MPIDI_UCXVMM_cancel_send;
 __typeof__(MPIDI_UCX_stock_compare_and_swap) MPIDI_UCXVMM_compare_and_swap;
@@ -175,7 +178,7 @@ MPL_STATIC_INLINE_PREFIX bool MPIDI_NM_am_can_do_tag(MPIDI_UCXVMM_TAGGED_PARAMET
 }
 #endif
 
-/* Code that comes before this header already calls these two, so they keep their names. */
+/* Code that comes before this header already calls these three, so they keep their names. */
 MPL_STATIC_INLINE_PREFIX int MPIDI_NM_am_isend(int rank, MPIR_Comm* comm, int handler,
                                                const void* header, MPI_Aint header_size,
                                                const void* address, MPI_Aint count,
@@ -192,6 +195,12 @@ MPL_STATIC_INLINE_PREFIX int MPIDI_NM_am_isend_reply(MPIR_Comm* comm, int rank, 
                                                      MPIR_Request* request) {
     return MPIDI_UCXVMM_am_isend(rank, comm, handler, header, header_size, address, count, type,
                                  lane, peer_lane, request);
+}
+
+MPL_STATIC_INLINE_PREFIX int MPIDI_NM_am_send_hdr_reply(MPIR_Comm* comm, int rank, int handler,
+                                                        const void* header, MPI_Aint header_size,
+                                                        int lane, int peer_lane) {
+    return MPIDI_UCXVMM_am_reply(comm, rank, handler, header, header_size, lane, peer_lane);
 }
 
 #endif

@@ -1,0 +1,18 @@
+/* MPICH's active messages carry the accumulate family, partitioned sends and some puts and gets.
+ * Their handlers drop the error of a copy, so the hooks never give them one. The handler runs to
+ * its end with its remaining copies skipped, and what it sends carries the failure and no data. */
+#ifndef UCXVMM_AM_H_INCLUDED
+#define UCXVMM_AM_H_INCLUDED
+
+#include "ucxvmm_impl.h"
+
+/* Call it once MPICH has registered its handlers. */
+int MPIDI_UCXVMM_am_init(void);
+
+/* Gives the last failure to the handler that this thread is running. False if there is none. */
+bool MPIDI_UCXVMM_am_catch(void);
+
+/* Whether that handler has failed, so that its copies are to be skipped. */
+bool MPIDI_UCXVMM_am_has_failed(void);
+
+#endif
