@@ -5,6 +5,8 @@ test_sim_libcuda_la_SOURCES = \
     test/sim/address_space.hpp \
     test/sim/calls.cpp \
     test/sim/calls.hpp \
+    test/sim/capture.cpp \
+    test/sim/capture.hpp \
     test/sim/control.hpp \
     test/sim/device.cpp \
     test/sim/device.hpp \

@@ -5,10 +5,14 @@
 #include <unistd.h>
 
 #include <array>
+#include <barrier>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
+#include <list>
 #include <map>
 #include <string_view>
+#include <thread>
 
 #include "test/support/gpu.hpp"
 
@@ -112,7 +116,7 @@ void contexts(char** /*arguments*/) {
     kit::use_gpu(kit::gpu_count() - 1);
     const bool right = trade(MPI_COMM_WORLD, Kind::device, kSizes.back());
     print_active();
-    std::printf("%s\n", right ? "right" : "wrong");
+    (void)std::fputs(right ? "right\n" : "wrong\n", stdout);
     MPI_Finalize();
 }
 
@@ -180,6 +184,76 @@ void reset(char** /*arguments*/) {
     MPI_Finalize();
 }
 
+// The first message goes while a green context is current, which is then destroyed.
+void green(char** /*arguments*/) {
+    MPI_Init(nullptr, nullptr);
+    kit::use_gpu(0);
+    bool right = true;
+#if CUDA_VERSION >= 12040
+    CUdevResource all{};
+    CUdevResourceDesc description = nullptr;
+    CUgreenCtx made = nullptr;
+    CUcontext context = nullptr;
+    kit::check(cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM));
+    kit::check(cuDevResourceGenerateDesc(&description, &all, 1));
+    kit::check(cuGreenCtxCreate(&made, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+    kit::check(cuCtxFromGreenCtx(&context, made));
+    kit::check(cuCtxPushCurrent(context));
+    right = trade(MPI_COMM_WORLD, Kind::pool, 8) && trade(MPI_COMM_WORLD, Kind::device, 8);
+    kit::check(cuCtxPopCurrent(&context));
+    kit::check(cuGreenCtxDestroy(made));
+#endif
+    right = trade(MPI_COMM_WORLD, Kind::pool, 8) && right;
+    (void)std::fputs(right ? "right\n" : "wrong\n", stdout);
+    MPI_Finalize();
+}
+
+// Whether a capture in global mode, on another thread, outlasts the work.
+bool capture_survives(const std::function<void()>& work) {
+    CUstream stream = nullptr;
+    CUgraph graph = nullptr;
+    CUresult ended = CUDA_ERROR_UNKNOWN;
+    std::barrier turn(2);
+    kit::check(cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, 0));
+    std::thread capturing([&] {
+        kit::use_gpu(0);
+        kit::check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        turn.arrive_and_wait();
+        turn.arrive_and_wait();
+        ended = cuStreamEndCapture(stream, &graph);
+    });
+    turn.arrive_and_wait();
+    work();
+    turn.arrive_and_wait();
+    capturing.join();
+    kit::check(cuStreamDestroy(stream));
+    return ended == CUDA_SUCCESS && cuGraphDestroy(graph) == CUDA_SUCCESS;
+}
+
+// The first message of the process, and the first from each kind of memory, beside a capture.
+void capture(char** /*arguments*/) {
+    int provided = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+    kit::use_gpu(0);
+    const int rank = rank_in(MPI_COMM_WORLD);
+    std::list<Memory> kept;
+    bool right = true;
+    for (const Kind kind : {Kind::device, Kind::pool, Kind::managed, Kind::vmm}) {
+        for (const int size : kSizes) {
+            Memory& mine = kept.emplace_back(kind, static_cast<std::size_t>(size));
+            const Memory& theirs = kept.emplace_back(kind, mine.size());
+            mine.write(bytes_of(rank, size));
+            right = capture_survives([&] {
+                        MPI_Sendrecv(mine.data(), size, MPI_BYTE, 1 - rank, 0, theirs.data(), size,
+                                     MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+                    }) &&
+                    theirs.read() == bytes_of(1 - rank, size) && right;
+        }
+    }
+    (void)std::fputs(right ? "right\n" : "wrong\n", stdout);
+    MPI_Finalize();
+}
+
 bool garbling = false;
 
 // The job must end although errors are to be returned.
@@ -226,7 +300,8 @@ int main(int argc, char** argv) {
     const std::map<std::string_view, void (*)(char**)> jobs = {
         {"lopsided", lopsided}, {"contexts", contexts},   {"sessions", sessions},
         {"spawn", spawn},       {"forgetful", forgetful}, {"reset", reset},
-        {"garbled", garbled},   {"endless", endless}};
+        {"green", green},       {"capture", capture},     {"garbled", garbled},
+        {"endless", endless}};
     if (argc != 2 || !jobs.contains(argv[1])) {
         (void)std::fprintf(stderr, "Usage: jobs NAME, with a name from test/jobs.cpp\n");
         return 2;

@@ -11,7 +11,15 @@
 namespace ucxvmm::cuda {
 namespace {
 
-CUcontext current_on(CUdevice device) {
+// The thread's context, if it is on this device and the primary one is not active. So it is never a
+// green context, whose streams end with it while its pinned memory lives on in the primary one.
+CUcontext in_place_of_primary(CUdevice device) {
+    unsigned flags = 0;
+    int active = 0;
+    UCXVMM_CUDA(cuDevicePrimaryCtxGetState, device, &flags, &active);
+    if (active != 0) {
+        return nullptr;
+    }
     CUcontext current = nullptr;
     CUdevice its_device = 0;
     const bool fits = driver().cuCtxGetCurrent(&current) == CUDA_SUCCESS && current != nullptr &&
@@ -20,6 +28,14 @@ CUcontext current_on(CUdevice device) {
 }
 
 }  // namespace
+
+OutsideCapture::OutsideCapture() {
+    driver().cuThreadExchangeStreamCaptureMode(&mode_);
+}
+
+OutsideCapture::~OutsideCapture() {
+    driver().cuThreadExchangeStreamCaptureMode(&mode_);
+}
 
 Current::Current(CUcontext context) {
     CUcontext current = nullptr;
@@ -44,7 +60,7 @@ PrimaryContext::~PrimaryContext() {
 }
 
 Context::Context(CUcontext handle, CUdevice device)
-    : handle_(handle != nullptr ? handle : current_on(device)),
+    : handle_(handle != nullptr ? handle : in_place_of_primary(device)),
       device_(device),
       page_(static_cast<std::size_t>(getpagesize())) {
     if (handle_ == nullptr) {

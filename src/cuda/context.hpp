@@ -14,6 +14,17 @@
 
 namespace ucxvmm::cuda {
 
+// While any thread captures a graph in global mode, the driver refuses other threads such calls as
+// allocations, and ends the capture. Ours are no part of any graph, which this says for a scope.
+class OutsideCapture : Immovable {
+  public:
+    OutsideCapture();
+    ~OutsideCapture();
+
+  private:
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
 // Makes a context current for a scope, and restores the thread's own on every path.
 class Current : Immovable {
   public:
@@ -21,6 +32,7 @@ class Current : Immovable {
     ~Current();
 
   private:
+    OutsideCapture outside_capture_;
     bool pushed_;
 };
 
@@ -40,7 +52,7 @@ class PrimaryContext : Immovable {
 // A context that the program may reset or destroy at any time between our calls.
 class Context : Immovable {
   public:
-    // Without a handle: the thread's current context if it is on that device, else the primary.
+    // Without a handle: the device's primary context, unless the program works without that.
     Context(CUcontext handle, CUdevice device);
     ~Context();
 

@@ -19,6 +19,7 @@ extern "C" CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent);
     X(cuDeviceGetCount)               \
     X(cuDeviceGetName)                \
     X(cuDeviceGetUuid)                \
+    X(cuDevicePrimaryCtxGetState)     \
     X(cuDevicePrimaryCtxRelease)      \
     X(cuDevicePrimaryCtxRetain)       \
     X(cuDriverGetVersion)             \
@@ -56,7 +57,8 @@ extern "C" CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent);
     X(cuStreamCreateWithPriority)     \
     X(cuStreamDestroy)                \
     X(cuStreamQuery)                  \
-    X(cuStreamSynchronize)
+    X(cuStreamSynchronize)            \
+    X(cuThreadExchangeStreamCaptureMode)
 
 namespace ucxvmm::cuda {
 

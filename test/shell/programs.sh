@@ -54,6 +54,21 @@ sessions_need_no_world() {
     [[ $output == $'0 trades went wrong\n0 trades went wrong' ]]
 }
 
+# both_are_right JOB
+both_are_right() {
+    local output
+    output=$(launch "$limit" 2 "$programs/test/jobs" "$1" 2>&1) || { echo "$output" && return 1; }
+    [[ $output == $'right\nright' ]]
+}
+
+a_green_context_may_end_after_a_message() {
+    both_are_right green
+}
+
+messages_leave_a_capture_alone() {
+    both_are_right capture
+}
+
 a_filter_that_matches_nothing_fails() {
     local filter
     for filter in 'Renamed.*' 'Staging.*:Renamed.*' '-*'; do
@@ -156,6 +171,8 @@ check a_bad_setting_stops_the_job
 check host_traffic_leaves_cuda_alone
 check a_rank_without_cuda_trades_with_a_gpu
 check sessions_need_no_world
+check a_green_context_may_end_after_a_message
+check messages_leave_a_capture_alone
 check a_filter_that_matches_nothing_fails
 if [[ $("$prefix/bin/mpichversion" --version) == *[[:space:]]4.[0-2].* ]]; then
     echo "SKIP a_spawned_process_gets_gpu_data: MPICH cannot spawn over UCX before 4.3"

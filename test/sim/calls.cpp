@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 
+#include "test/sim/capture.hpp"
 #include "test/sim/control.hpp"
 
 namespace sim {
@@ -65,6 +66,7 @@ CUresult enter(std::string_view function) {
     const std::string_view name = without_version(function);
     auto& ledger = forever<Ledger>();
     require(ledger.initialised || name == "cuInit", CUDA_ERROR_NOT_INITIALIZED);
+    check_against_captures(name);
     const std::lock_guard lock(ledger.mutex);
     require(always == nullptr || name != always, CUDA_ERROR_UNKNOWN);
     for (Record* record : {&ledger.of(name), &ledger.of("*")}) {
@@ -125,6 +127,8 @@ CUresult cuGetErrorName(CUresult error, const char** pStr) {
         {CUDA_ERROR_NO_DEVICE, "CUDA_ERROR_NO_DEVICE"},
         {CUDA_ERROR_OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY"},
         {CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED"},
+        {CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED"},
+        {CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED"},
         {CUDA_ERROR_UNKNOWN, "CUDA_ERROR_UNKNOWN"}};
     const auto found = names.find(error);
     *pStr = found != names.end() ? found->second : nullptr;

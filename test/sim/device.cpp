@@ -189,6 +189,42 @@ CUresult cuCtxDestroy(CUcontext ctx) {
     });
 }
 
+#if CUDA_VERSION >= 12040
+
+CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource* resource, CUdevResourceType type) {
+    return call(__func__, [&] {
+        primary(device);
+        resource->type = type;
+    });
+}
+
+CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* phDesc, CUdevResource* resources,
+                                   unsigned /*count*/) {
+    return call(__func__, [&] { *phDesc = reinterpret_cast<CUdevResourceDesc>(resources); });
+}
+
+CUresult cuGreenCtxCreate(CUgreenCtx* phCtx, CUdevResourceDesc /*desc*/, CUdevice dev,
+                          unsigned /*flags*/) {
+    return call(__func__, [&] {
+        CUctx_st& context = sim::forever<std::deque<CUctx_st>>().emplace_back();
+        require(cuDevicePrimaryCtxRetain(&context.owner, dev) == CUDA_SUCCESS);
+        begin(context, dev);
+        *phCtx = reinterpret_cast<CUgreenCtx>(&context);
+    });
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext* pContext, CUgreenCtx hCtx) {
+    return call(__func__, [&] { *pContext = reinterpret_cast<CUcontext>(hCtx); });
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx hCtx) {
+    auto* context = reinterpret_cast<CUcontext>(hCtx);
+    end(*context);
+    return cuDevicePrimaryCtxRelease(context->device);
+}
+
+#endif
+
 CUresult cuCtxPushCurrent(CUcontext ctx) {
     return call(__func__, [&] {
         require(ctx != nullptr && stack().size < stack().contexts.size());

@@ -51,6 +51,7 @@ struct CUevent_st {
 
 struct CUctx_st {
     int device = 0;
+    CUcontext owner = this;  // of its memory: for a green context, the primary one
     std::atomic<bool> active;
     std::atomic<CUresult> fault;  // of a kernel; it stays until the context is reset
 

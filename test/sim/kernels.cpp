@@ -133,7 +133,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
         CUcontext context = sim::current_context();
         context->stream(hStream)->enqueue(
             [context, work = f->bind({gridDimX, blockDimX}, kernelParams)] {
-                work(KernelMemory(context));
+                work(KernelMemory(context->owner));
             });
     });
 }

@@ -21,7 +21,7 @@ namespace {
 
 CUdeviceptr allocate(Kind kind, std::size_t size, bool from_pool = false) {
     require(size > 0);
-    CUcontext context = sim::current_context();
+    CUcontext context = sim::current_context()->owner;
     return address_space().add(
         {{0, size},
          kind,
@@ -118,7 +118,7 @@ CUresult cuMemFreeHost(void* p) {
 
 CUresult cuMemHostRegister(void* p, size_t bytesize, unsigned /*flags*/) {
     return call(__func__, [&] {
-        CUcontext context = sim::current_context();
+        CUcontext context = sim::current_context()->owner;
         address_space().add({{reinterpret_cast<std::uintptr_t>(p), bytesize},
                              Kind::registered,
                              context,

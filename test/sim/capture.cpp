@@ -1,0 +1,95 @@
+#include "test/sim/capture.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "test/sim/calls.hpp"
+
+using sim::call;
+using sim::require;
+
+namespace {
+
+// CUDA names no list of the calls that are "potentially unsafe", so this errs towards too many.
+constexpr auto kUnsafe = std::to_array<std::string_view>(
+    {"cuEventQuery", "cuIpcCloseMemHandle", "cuIpcGetMemHandle", "cuIpcOpenMemHandle",
+     "cuMemAddressFree", "cuMemAlloc", "cuMemExportToShareableHandle", "cuMemFree",
+     "cuMemHostRegister", "cuMemHostUnregister", "cuMemMap", "cuMemUnmap", "cuModuleLoadData",
+     "cuModuleUnload", "cuStreamQuery", "cuStreamSynchronize"});
+// These involve every stream, and so conflict in any mode.
+constexpr auto kConflicting =
+    std::to_array<std::string_view>({"cuCtxRecordEvent", "cuCtxSynchronize"});
+
+struct Capture {
+    CUstreamCaptureMode mode;
+    std::thread::id thread;
+    cuuint64_t id;
+    bool spoilt = false;
+};
+
+struct Captures {
+    std::mutex mutex;
+    std::map<CUstream, Capture> by_stream;
+    cuuint64_t last_id = 0;
+};
+
+thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+bool forbids_unsafe_calls(const Capture& capture) {
+    if (capture.mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
+        thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED) {
+        return false;
+    }
+    return capture.thread == std::this_thread::get_id() ||
+           (capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+            thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+}  // namespace
+
+void sim::check_against_captures(std::string_view call) {
+    auto& captures = forever<Captures>();
+    const std::lock_guard lock(captures.mutex);
+    bool allowed = true;
+    for (auto& [stream, capture] : captures.by_stream) {
+        if (std::ranges::count(kConflicting, call) > 0 ||
+            (std::ranges::count(kUnsafe, call) > 0 && forbids_unsafe_calls(capture))) {
+            capture.spoilt = true;
+            allowed = false;
+        }
+    }
+    require(allowed, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+    std::swap(*mode, thread_mode);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
+    return call(__func__, [&] {
+        auto& captures = sim::forever<Captures>();
+        const std::lock_guard lock(captures.mutex);
+        const Capture capture{mode, std::this_thread::get_id(), ++captures.last_id};
+        require(hStream != nullptr && captures.by_stream.emplace(hStream, capture).second);
+    });
+}
+
+CUresult cuStreamEndCapture(CUstream hStream, CUgraph* phGraph) {
+    return call(__func__, [&] {
+        auto& captures = sim::forever<Captures>();
+        const std::lock_guard lock(captures.mutex);
+        const auto capture = captures.by_stream.extract(hStream);
+        require(!capture.empty());
+        require(!capture.mapped().spoilt, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+        *phGraph = reinterpret_cast<CUgraph>(&captures);
+    });
+}
+
+CUresult cuGraphDestroy(CUgraph hGraph) {
+    return call(__func__, [&] { require(hGraph != nullptr); });
+}
