@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src $(CUDA_CPPFLAGS) $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
 AM_CXXFLAGS = $(WARNINGS) -pthread
 
-EXTRA_DIST = README.md docs quickstart ruff.toml scripts
+EXTRA_DIST = CHANGELOG.md README.md docs quickstart ruff.toml scripts
 EXTRA_PROGRAMS =
 CLEANFILES = $(EXTRA_PROGRAMS)
 

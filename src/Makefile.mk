@@ -52,6 +52,8 @@ src_libcore_la_SOURCES = \
     src/copy/staging.hpp \
     src/copy/ticket.hpp \
     src/copy/words.hpp \
+    src/cuda/capture.cpp \
+    src/cuda/capture.hpp \
     src/cuda/context.cpp \
     src/cuda/context.hpp \
     src/cuda/driver.cpp \
@@ -83,6 +85,8 @@ src_libcore_la_SOURCES = \
     src/peer/mirror.hpp \
     src/peer/node.cpp \
     src/peer/node.hpp \
+    src/peer/own_handles.cpp \
+    src/peer/own_handles.hpp \
     src/registration/nics.cpp \
     src/registration/nics.hpp \
     src/registration/plan.cpp \

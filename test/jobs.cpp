@@ -230,6 +230,15 @@ bool capture_survives(const std::function<void()>& work) {
     return ended == CUDA_SUCCESS && cuGraphDestroy(graph) == CUDA_SUCCESS;
 }
 
+void wait_in_mpi() {
+    MPI_Barrier(MPI_COMM_WORLD);
+    const double end = MPI_Wtime() + 0.5;
+    for (int found = 0; MPI_Wtime() < end;) {
+        MPI_Iprobe(MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 // The first message of the process, and the first from each kind of memory, beside a capture.
 void capture(char** /*arguments*/) {
     int provided = 0;
@@ -249,6 +258,17 @@ void capture(char** /*arguments*/) {
                     }) &&
                     theirs.read() == bytes_of(1 - rank, size) && right;
         }
+    }
+    // Then the waiting, in which peers unmap what has been freed: first a little, and then much.
+    for (const int size : {kSizes.back(), 100 << 20}) {
+        const std::int64_t before = kit::device_bytes();
+        {
+            const Memory mine(Kind::device, static_cast<std::size_t>(size));
+            MPI_Sendrecv(mine.data(), kSizes.back(), MPI_BYTE, 1 - rank, 0, kept.back().data(),
+                         kSizes.back(), MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+        right = capture_survives(wait_in_mpi) && right;
+        right = right && kit::device_bytes() - before < (50 << 20);
     }
     (void)std::fputs(right ? "right\n" : "wrong\n", stdout);
     MPI_Finalize();

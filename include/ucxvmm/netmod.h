@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* Raise this with every change to the declarations below. */
-enum { UCXVMM_NETMOD_REVISION = 4 };
+enum { UCXVMM_NETMOD_REVISION = 5 };
 
 enum { UCXVMM_MAX_LANES = 64 };
 
@@ -271,6 +271,10 @@ ucxvmm_code ucxvmm_send(int lane, ucxvmm_peer peer, uint64_t tag, bool synchrono
                         const ucxvmm_buffer* buffer, ucxvmm_operation* operation);
 /* Tells the statistics of a send that the stock netmod made. */
 void ucxvmm_count_stock_send(int64_t bytes);
+/* Whether a host buffer seems to hold one of the program's CUDA IPC handles. Before that is sent,
+ * each lane must have its peers close the freed memory that could be in the handle's way. */
+bool ucxvmm_holds_ipc_handle(const ucxvmm_buffer* buffer);
+void ucxvmm_revoke_freed(int lane);
 /* Starts a receive into any memory. A mask must leave out the marker, unless no rank has a GPU. */
 ucxvmm_code ucxvmm_receive(int lane, uint64_t tag, uint64_t mask, const ucxvmm_buffer* buffer,
                            ucxvmm_operation* operation);

@@ -2,6 +2,7 @@
 #include "ucxvmm/netmod.h"
 
 #include <algorithm>
+#include <array>
 
 #include "api/boundary.hpp"
 #include "api/buffers.hpp"
@@ -9,6 +10,7 @@
 #include "api/types.hpp"
 #include "cuda/driver.hpp"
 #include "layout/host_copy.hpp"
+#include "peer/own_handles.hpp"
 
 using ucxvmm::Code;
 using ucxvmm::Error;
@@ -155,6 +157,29 @@ ucxvmm_code ucxvmm_send(int lane, ucxvmm_peer peer, uint64_t tag, bool synchrono
 
 void ucxvmm_count_stock_send(int64_t bytes) {
     count_sent(ucxvmm::Route::stock, bytes);
+}
+
+bool ucxvmm_holds_ipc_handle(const ucxvmm_buffer* buffer) {
+    namespace peer = ucxvmm::peer;
+    const int64_t bytes = buffer->count * buffer->element.size;
+    bool found = false;
+    if (peer::may_hold_own_handle(bytes)) {
+        guarded([&] {
+            std::array<std::byte, peer::kMostSearchedBytes> packed;  // NOLINT(*-member-init)
+            const auto adjacent = ucxvmm::api::adjacent_bytes(*buffer);
+            if (!adjacent) {
+                ucxvmm::layout::pack(ucxvmm::api::layout_of(*buffer), {0, bytes}, packed.data());
+            }
+            found = peer::holds_own_handle(
+                {adjacent ? ucxvmm::layout::pointer_to(adjacent->begin) : packed.data(),
+                 static_cast<std::size_t>(bytes)});
+        });
+    }
+    return found;
+}
+
+void ucxvmm_revoke_freed(int lane) {
+    guarded([&] { Runtime::get().lane(lane).revoke_freed(); });
 }
 
 ucxvmm_code ucxvmm_receive(int lane, uint64_t tag, uint64_t mask, const ucxvmm_buffer* buffer,

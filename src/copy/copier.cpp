@@ -361,6 +361,13 @@ void Copier::tidy() {
     }
 }
 
+void Copier::clear_the_way() {
+    const std::lock_guard lock(mutex_);
+    for (const auto& engine : engines_) {
+        engine->context()->release_if_small();
+    }
+}
+
 bool Copier::progress() {
     const std::lock_guard lock(mutex_);
     return step();

@@ -73,6 +73,8 @@ class Copier : Immovable {
 
     // Makes the releases that were put off, in each context that is idle.
     void tidy();
+    // Makes them now, in each context that still has a small allocation of a peer's open.
+    void clear_the_way();
 
   private:
     // Addresses that one engine handles.

@@ -29,14 +29,6 @@ CUcontext in_place_of_primary(CUdevice device) {
 
 }  // namespace
 
-OutsideCapture::OutsideCapture() {
-    driver().cuThreadExchangeStreamCaptureMode(&mode_);
-}
-
-OutsideCapture::~OutsideCapture() {
-    driver().cuThreadExchangeStreamCaptureMode(&mode_);
-}
-
 Current::Current(CUcontext context) {
     CUcontext current = nullptr;
     pushed_ = driver().cuCtxGetCurrent(&current) != CUDA_SUCCESS || current != context;
@@ -109,13 +101,24 @@ void Context::release_later(std::int64_t bytes, std::function<void()> release) n
         const std::lock_guard lock(mutex_);
         releases_.push_back(std::move(release));
         unreleased_bytes_ += bytes;
+        small_unreleased_ = small_unreleased_ || shares_a_block(bytes);
     });
 }
 
-// Drivers before CUDA 12.5 can tell only of the streams that wait for the default stream.
+// Where only the streams that wait for the default stream can be asked, a release may wait for a
+// kernel on another. A driver before CUDA 12.5 leaves no choice. A program that makes graphs takes
+// that chance only for much memory.
 bool Context::idle() {
-    if (driver().cuStreamQuery(nullptr) != CUDA_SUCCESS) {
+    constexpr std::int64_t kWorthTheChance = std::int64_t{64} << 20;
+    const bool capturing = may_be_capturing();
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (capturing && (unreleased_bytes_ < kWorthTheChance ||
+                      driver().cuStreamIsCapturing(nullptr, &status) != CUDA_SUCCESS)) {
         return false;
+    }
+    if (const bool waiting = driver().cuStreamQuery(nullptr) != CUDA_SUCCESS;
+        waiting || capturing) {
+        return !waiting;
     }
     if (everything_ == nullptr) {
         UCXVMM_CUDA(cuEventCreate, &everything_, CU_EVENT_DISABLE_TIMING);
@@ -143,6 +146,7 @@ void Context::release_all() {
         release();
     }
     unreleased_bytes_ = 0;
+    small_unreleased_ = false;
 }
 
 std::int64_t Context::release_if_idle() {
@@ -155,6 +159,14 @@ std::int64_t Context::release_if_idle() {
         release_all();
     }
     return unreleased_bytes_;
+}
+
+void Context::release_if_small() {
+    const std::lock_guard lock(mutex_);
+    if (small_unreleased_ && alive()) {
+        const Current current(handle_);
+        release_all();
+    }
 }
 
 void Context::require_room() {

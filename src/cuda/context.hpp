@@ -10,20 +10,16 @@
 #include <vector>
 
 #include "base/immovable.hpp"
+#include "cuda/capture.hpp"
 #include "cuda/host_pages.hpp"
 
 namespace ucxvmm::cuda {
 
-// While any thread captures a graph in global mode, the driver refuses other threads such calls as
-// allocations, and ends the capture. Ours are no part of any graph, which this says for a scope.
-class OutsideCapture : Immovable {
-  public:
-    OutsideCapture();
-    ~OutsideCapture();
-
-  private:
-    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
+// The driver cuts small allocations from a common block. While a peer's old one is still open here,
+// a new one that overlaps it cannot be opened, by us or by the program.
+constexpr bool shares_a_block(std::int64_t bytes) {
+    return bytes > 0 && bytes < (std::int64_t{2} << 20);
+}
 
 // Makes a context current for a scope, and restores the thread's own on every path.
 class Current : Immovable {
@@ -75,6 +71,8 @@ class Context : Immovable {
     void release_later(std::int64_t bytes, std::function<void()> release) noexcept;
     // Returns how many bytes are still to be released.
     std::int64_t release_if_idle();
+    // Does not wait until the context is idle, if a small allocation is among what is put off.
+    void release_if_small();
     // Call before taking more memory or mappings. A GPU that is never idle can give none back, so
     // past a bound this throws Code::memory.
     void require_room();
@@ -92,6 +90,7 @@ class Context : Immovable {
     std::mutex mutex_;
     std::vector<std::function<void()>> releases_;
     std::int64_t unreleased_bytes_ = 0;
+    bool small_unreleased_ = false;
     CUevent everything_ = nullptr;
 };
 

@@ -27,6 +27,7 @@ extern "C" CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent);
     X(cuEventDestroy)                 \
     X(cuEventQuery)                   \
     X(cuGetErrorName)                 \
+    X(cuGraphDestroy)                 \
     X(cuInit)                         \
     X(cuIpcCloseMemHandle)            \
     X(cuIpcGetMemHandle)              \
@@ -54,8 +55,12 @@ extern "C" CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent);
     X(cuModuleLoadData)               \
     X(cuModuleUnload)                 \
     X(cuPointerGetAttributes)         \
+    X(cuStreamBeginCapture)           \
     X(cuStreamCreateWithPriority)     \
     X(cuStreamDestroy)                \
+    X(cuStreamEndCapture)             \
+    X(cuStreamGetCaptureInfo)         \
+    X(cuStreamIsCapturing)            \
     X(cuStreamQuery)                  \
     X(cuStreamSynchronize)            \
     X(cuThreadExchangeStreamCaptureMode)

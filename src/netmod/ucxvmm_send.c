@@ -112,15 +112,27 @@ static bool continues_a_failure(struct envelope to) {
     return MPIDI_UCXVMM_a_watch_has_failed && MPIDI_UCXVMM_has_failed(subject_of(to));
 }
 
+/* A stream's own lane has no lock, and only its thread may touch it. */
+static void revoke_freed(void) {
+    for (int lane = 0; lane < MPIDI_UCX_global.num_vcis && !MPIDI_VCI_IS_EXPLICIT(lane); ++lane) {
+        MPIDI_UCXVMM_lock(lane);
+        ucxvmm_revoke_freed(lane);
+        MPIDI_UCXVMM_unlock(lane);
+    }
+}
+
 /* Returns false for good data in host memory, which is the stock netmod's to send. */
 static bool send_if_ours(const struct message* message, MPIR_Request** request, int* error) {
     const MPI_Aint bytes = MPIDI_UCXVMM_size(message->count, message->type);
     if (bytes == 0 || !continues_a_failure(message->to)) {
-        ucxvmm_buffer buffer;
+        ucxvmm_buffer buffer = MPIDI_UCXVMM_bytes(NULL, 0);
         bool on_gpu = false;
         *error =
             MPIDI_UCXVMM_inspect(message->address, message->count, message->type, &buffer, &on_gpu);
         if (!*error && !on_gpu) {
+            if (ucxvmm_holds_ipc_handle(&buffer)) {
+                revoke_freed();
+            }
             ucxvmm_count_stock_send(bytes);
             return false;
         }

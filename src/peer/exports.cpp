@@ -6,6 +6,7 @@
 #include "cuda/context.hpp"
 #include "cuda/driver.hpp"
 #include "peer/mirror.hpp"
+#include "peer/own_handles.hpp"
 
 namespace ucxvmm::peer {
 namespace {
@@ -22,6 +23,9 @@ Shared describe(const memory::Mapping& mapping) {
     const cuda::Current current(mapping.context);
     UCXVMM_CUDA(cuIpcGetMemHandle, &shared.handle,
                 static_cast<CUdeviceptr>(mapping.addresses.begin));
+    if (cuda::shares_a_block(mapping.addresses.size())) {
+        note_own_handle(shared.handle);
+    }
     return shared;
 }
 

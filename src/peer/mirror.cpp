@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "cuda/context.hpp"
 #include "cuda/driver.hpp"
 #include "layout/host_copy.hpp"
 
@@ -15,7 +14,6 @@ Mirror::Mirror(std::int64_t size) : size_(static_cast<std::size_t>(size)) {
 }
 
 Mirror::~Mirror() {
-    const cuda::OutsideCapture outside_capture;
     driver().cuMemAddressFree(base_, size_);
 }
 
@@ -41,12 +39,10 @@ MirroredHandle::MirroredHandle(std::shared_ptr<Mirror> mirror, std::int64_t offs
 }
 
 MirroredHandle::~MirroredHandle() {
-    const cuda::OutsideCapture outside_capture;
     driver().cuMemUnmap(address_, size_);
 }
 
 Descriptor export_handle(std::int64_t address) {
-    const cuda::OutsideCapture outside_capture;
     CUmemGenericAllocationHandle handle = 0;
     UCXVMM_CUDA(cuMemRetainAllocationHandle, &handle, layout::pointer_to(address));
     int number = -1;

@@ -160,6 +160,9 @@ void Lane::handle(const Message& message) {
             return on_get(message);
         case Verb::refused:
             return on_refused(key.second, message.body);
+        case Verb::unmap:
+            attempt([&] { services_.copier.clear_the_way(); });
+            return;
         case Verb::forgotten:
             services_.peers[key.first].encoder = {};
             return;
@@ -199,6 +202,16 @@ bool Lane::poll_busy() {
     }
     polling_.clear();
     return services_.channel.uncork();
+}
+
+void Lane::revoke_freed() {
+    services_.exports.check(services_.exports.size());
+    services_.send_revocations();
+    for (const auto& [peer, state] : services_.peers) {
+        if (!state.remote && !services_.is_self(peer)) {
+            services_.channel.send(peer, Verb::unmap, 0, services_.chores, [](Writer&) {});
+        }
+    }
 }
 
 void Lane::do_chores() {

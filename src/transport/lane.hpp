@@ -49,6 +49,9 @@ class Lane : Immovable {
     // of memory. Offers and markers may then be out of step, so the job must end.
     void progress();
 
+    // Before the program sends an IPC handle: has the peers close all that we have freed.
+    void revoke_freed();
+
     // For closing. After stop_chores() the lane speaks only when spoken to.
     void stop_chores() { closing_ = true; }
     [[nodiscard]] bool quiet() const;

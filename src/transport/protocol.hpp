@@ -25,7 +25,7 @@
 
 namespace ucxvmm::transport {
 
-inline constexpr std::uint32_t kWireVersion = 3;
+inline constexpr std::uint32_t kWireVersion = 4;
 
 // UCX drops a message that it has no memory to put together, so ours are cut to this size.
 inline constexpr std::size_t kFragmentBytes = std::size_t{32} << 10;
@@ -58,6 +58,7 @@ enum class Verb : std::uint64_t {
     get,        // an Access; the subject is the tag for the offer that answers it
     refused,    // a status, for the get with this subject
     forgotten,  // nothing: a layout was lost, so tables must be sent again
+    unmap,      // nothing: the program is about to open memory, so close what was revoked
     assembled,  // never sent: it keeps the place of a message that came in fragments
 };
 

@@ -113,6 +113,42 @@ TEST_F(Lifetime, AMessageCompletesWhileAKernelSpins) {
     }
 }
 
+// The anchor keeps the block that small allocations share in being.
+TEST_F(Lifetime, TheProgramOpensANewBufferWhereWeMappedTheOld) {
+    if (best_route() != "direct") {
+        GTEST_SKIP() << "needs two ranks on one node";
+    }
+    const Memory anchor(Kind::device, 1000);
+    const Memory target(Kind::device, 4 << 20);
+    std::uint64_t seed = 0;
+    for (const int kibibytes : {64, 128, 32, 1024, 512, 4096, 2048, 64, 100}) {
+        const int size = kibibytes << 10;
+        const Bytes expected = pattern(static_cast<std::size_t>(size), ++seed);
+        CUipcMemHandle handle{};
+        std::optional<Memory> source;
+        if (sender) {
+            source.emplace(Kind::device, expected.size()).write(expected);
+            check(cuIpcGetMemHandle(&handle, reinterpret_cast<CUdeviceptr>(source->data())));
+        }
+        MPI_Bcast(&handle, sizeof(handle), MPI_BYTE, 0, comm);
+        if (sender) {
+            MPI_Send(source->data(), size, MPI_BYTE, peer, 0, comm);
+            continue;
+        }
+        CUdeviceptr opened = 0;
+        Bytes seen(expected.size());
+        const CUresult result =
+            cuIpcOpenMemHandle(&opened, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+        EXPECT_EQ(result, CUDA_SUCCESS) << kibibytes;
+        if (result == CUDA_SUCCESS) {
+            copy(seen.data(), reinterpret_cast<void*>(opened), seen.size());
+            check(cuIpcCloseMemHandle(opened));
+            EXPECT_TRUE(same_bytes(seen, expected));
+        }
+        MPI_Recv(target.data(), size, MPI_BYTE, peer, 0, comm, &status);
+    }
+}
+
 TEST_F(Lifetime, MessagesWorkAfterADeviceReset) {
     const std::vector<int> places{0, 9000, 4000};
     const Type irregular =

@@ -36,6 +36,7 @@ prepare_tests() {
     step_once "Configuring MPICH's tests" "configure-${tree##*/}" \
         "$release $(declare -f configure_tests | cksum)" "$tree/Makefile" configure_tests
     if [[ $mode == host ]]; then
+        cp "$work"/source/test/mpi/coll/*.txt "$tree/coll" # lines name these without a folder
         gather_lines 'testlist testlist.dtp testlist.collalgo' pt2pt datatype coll rma comm part threads io topo
     else
         gather_lines testlist.gpu pt2pt coll rma

@@ -19,11 +19,11 @@ constexpr auto kMakers = std::to_array<std::string_view>(
      "cuMemAlloc", "cuMemAllocAsync", "cuMemAllocFromPoolAsync", "cuMemAllocManaged", "cuMemCreate",
      "cuMemHostRegister", "cuMemImportFromShareableHandle", "cuMemMap",
      "cuMemRetainAllocationHandle", "cuModuleLoadData", "cuStreamCreateWithPriority",
-     "cuCtxPushCurrent"});
+     "cuCtxPushCurrent", "cuStreamBeginCapture"});
 constexpr auto kReleasers = std::to_array<std::string_view>(
     {"cuDevicePrimaryCtxRelease", "cuEventDestroy", "cuIpcCloseMemHandle", "cuMemAddressFree",
      "cuMemFree", "cuMemHostUnregister", "cuMemRelease", "cuMemUnmap", "cuModuleUnload",
-     "cuStreamDestroy", "cuCtxPopCurrent"});
+     "cuStreamDestroy", "cuCtxPopCurrent", "cuStreamEndCapture"});
 
 std::string_view without_version(std::string_view function) {
     return function.substr(0, function.find("_v"));

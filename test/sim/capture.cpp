@@ -14,12 +14,10 @@ using sim::require;
 
 namespace {
 
-// CUDA names no list of the calls that are "potentially unsafe", so this errs towards too many.
-constexpr auto kUnsafe = std::to_array<std::string_view>(
-    {"cuEventQuery", "cuIpcCloseMemHandle", "cuIpcGetMemHandle", "cuIpcOpenMemHandle",
-     "cuMemAddressFree", "cuMemAlloc", "cuMemExportToShareableHandle", "cuMemFree",
-     "cuMemHostRegister", "cuMemHostUnregister", "cuMemMap", "cuMemUnmap", "cuModuleLoadData",
-     "cuModuleUnload", "cuStreamQuery", "cuStreamSynchronize"});
+// CUDA names no list of the calls that are "potentially unsafe". These are an H200's.
+constexpr auto kUnsafe =
+    std::to_array<std::string_view>({"cuEventQuery", "cuMemAlloc", "cuMemFree", "cuMemHostRegister",
+                                     "cuMemHostUnregister", "cuModuleUnload", "cuStreamQuery"});
 // These involve every stream, and so conflict in any mode.
 constexpr auto kConflicting =
     std::to_array<std::string_view>({"cuCtxRecordEvent", "cuCtxSynchronize"});
@@ -76,6 +74,37 @@ CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
         const std::lock_guard lock(captures.mutex);
         const Capture capture{mode, std::this_thread::get_id(), ++captures.last_id};
         require(hStream != nullptr && captures.by_stream.emplace(hStream, capture).second);
+    });
+}
+
+#if CUDA_VERSION >= 13000
+CUresult cuStreamGetCaptureInfo(CUstream hStream, CUstreamCaptureStatus* captureStatus_out,
+                                cuuint64_t* id_out, CUgraph* /*graph*/,
+                                const CUgraphNode** /*nodes*/, const CUgraphEdgeData** /*edges*/,
+                                size_t* /*count*/) {
+#else
+CUresult cuStreamGetCaptureInfo(CUstream hStream, CUstreamCaptureStatus* captureStatus_out,
+                                cuuint64_t* id_out, CUgraph* /*graph*/,
+                                const CUgraphNode** /*nodes*/, size_t* /*count*/) {
+#endif
+    return call(__func__, [&] {
+        auto& captures = sim::forever<Captures>();
+        const std::lock_guard lock(captures.mutex);
+        const auto found = captures.by_stream.find(hStream);
+        const bool active = found != captures.by_stream.end();
+        *captureStatus_out =
+            active ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+        if (active) {
+            *id_out = found->second.id;
+        }
+    });
+}
+
+// No stream here waits for the default one, so no capture involves that.
+CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus* captureStatus) {
+    return call(__func__, [&] {
+        require(hStream == nullptr);
+        *captureStatus = CU_STREAM_CAPTURE_STATUS_NONE;
     });
 }
 

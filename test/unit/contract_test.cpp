@@ -8,6 +8,7 @@
 #include "cuda/host_pages.hpp"
 #include "layout/host_copy.hpp"
 #include "memory/mapping.hpp"
+#include "peer/own_handles.hpp"
 #include "test/support/checks.hpp"
 #include "test/support/spinner.hpp"
 
@@ -137,6 +138,18 @@ TEST(DriverContract, OnlyPlainDeviceMemoryHasAnIpcHandle) {
                   kind == kit::Kind::device)
             << kind;
     }
+}
+
+TEST(DriverContract, TheIpcHandlesOfAContextBeginAlike) {
+    std::array<CUipcMemHandle, 2> handles{};
+    const Memory small(kit::Kind::device, 512);
+    const Memory large(kit::Kind::device, 2 * kGranule);
+    kit::check(cuIpcGetMemHandle(handles.data(), reinterpret_cast<CUdeviceptr>(small.data())));
+    kit::check(cuIpcGetMemHandle(&handles[1], reinterpret_cast<CUdeviceptr>(large.data())));
+    const auto bytes = std::as_bytes(std::span(handles));
+    peer::note_own_handle(handles[0]);
+    EXPECT_TRUE(peer::holds_own_handle(bytes.subspan(sizeof(handles[0]) - 3)));
+    EXPECT_FALSE(peer::holds_own_handle(std::vector<std::byte>(bytes.size())));
 }
 
 TEST(DriverContract, FreeingWaitsForARunningKernelButAllocatingDoesNot) {

@@ -1,0 +1,26 @@
+// Keeping out of the way of the program's graph captures.
+#pragma once
+
+#include <cuda.h>
+
+#include "base/immovable.hpp"
+
+namespace ucxvmm::cuda {
+
+// While any thread captures a graph in global mode, the driver refuses other threads such calls as
+// allocations, and ends the capture. Ours are no part of any graph, which this says for a scope.
+class OutsideCapture : Immovable {
+  public:
+    OutsideCapture();
+    ~OutsideCapture();
+
+  private:
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+// False only if the program has never made a graph, and so is not capturing one. A question about
+// all of a context's streams ends their captures in any mode, and CUDA cannot be asked whether
+// there are any. Needs a current context.
+bool may_be_capturing();
+
+}  // namespace ucxvmm::cuda
