@@ -90,7 +90,7 @@ external_ldflags += \
     -Wl,--wrap=MPIDU_Sched_progress,--wrap=MPII_Genutil_progress_hook \
     -Wl,--wrap=MPIR_Persist_coll_start,--wrap=MPIR_Persist_coll_free_cb,--wrap=MPIR_Request_free_impl
 
-external_ldflags += -Wl,--wrap=ucp_config_read
+external_ldflags += -Wl,--wrap=ucp_config_read,--wrap=MPIDI_UCX_comm_addr_exchange
 
 ## Faults of MPICH's own.
 external_ldflags += \

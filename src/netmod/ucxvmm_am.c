@@ -90,12 +90,13 @@ static int on_failed(void* header, void* data, MPI_Aint bytes, uint32_t attribut
 }
 
 /* The handlers that copy a user's data, or complete a request that may have failed. */
-#define HANDLERS(X)                                                                   \
-    X(PUT_REQ)                                                                        \
-    X(PUT_DAT_REQ)                                                                    \
-    X(PUT_ACK)                                                                        \
-    X(GET_ACK) X(ACC_REQ) X(ACC_DAT_REQ) X(ACC_ACK) X(GET_ACC_REQ) X(GET_ACC_DAT_REQ) \
-        X(GET_ACC_ACK) X(CSWAP_REQ) X(CSWAP_ACK) X(PART_SEND_DATA)
+/* clang-format off */
+#define HANDLERS(X)                                  \
+    X(PUT_REQ) X(PUT_DAT_REQ) X(PUT_ACK) X(GET_ACK)  \
+    X(ACC_REQ) X(ACC_DAT_REQ) X(ACC_ACK)             \
+    X(GET_ACC_REQ) X(GET_ACC_DAT_REQ) X(GET_ACC_ACK) \
+    X(CSWAP_REQ) X(CSWAP_ACK) X(PART_SEND_DATA)
+/* clang-format on */
 
 #define DEFINE(NAME)                                                                      \
     static int on_##NAME(void* header, void* data, MPI_Aint bytes, uint32_t attributes,   \

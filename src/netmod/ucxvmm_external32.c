@@ -68,10 +68,9 @@ static MPI_Datatype member_type(struct members members, MPI_Aint index) {
     return type;
 }
 
-/* For a type that holds some bytes. */
 static MPI_Aint member_length(MPI_Datatype type, struct members members, MPI_Aint index) {
     if (members.count == 1) {
-        return MPIDI_UCXVMM_size(1, type) / MPIDI_UCXVMM_size(1, member_type(members, 0));
+        return MPIDI_UCXVMM_count_in(MPIDI_UCXVMM_size(1, type), member_type(members, 0));
     }
     return members.lengths ? members.lengths[index] : members.large_lengths[index];
 }

@@ -74,6 +74,12 @@ static inline MPI_Aint MPIDI_UCXVMM_size(MPI_Aint count, MPI_Datatype type) {
     return count * size;
 }
 
+/* How many elements of a type make up so many bytes. */
+static inline MPI_Aint MPIDI_UCXVMM_count_in(MPI_Aint bytes, MPI_Datatype type) {
+    const MPI_Aint size = MPIDI_UCXVMM_size(1, type);
+    return size > 0 ? bytes / size : 0;
+}
+
 static inline ucxvmm_buffer MPIDI_UCXVMM_bytes(const void* address, MPI_Aint bytes) {
     return (ucxvmm_buffer){address, bytes, {.size = 1, .extent = 1}, NULL};
 }

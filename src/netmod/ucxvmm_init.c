@@ -83,7 +83,7 @@ static int agree(MPIR_Comm* comm, bool* any_gpu) {
     int most[] = {*any_gpu || (MPIR_CVAR_ENABLE_GPU && ucxvmm_driver_present()), wire, -wire};
     error = error ? error
                   : MPIR_Allreduce_allcomm_auto(MPI_IN_PLACE, most, 3, MPIDI_UCXVMM_INT, MPI_MAX,
-                                                comm, MPIR_ERR_NONE);
+                                                comm, 0);
     if (!error && most[1] != -most[2]) {
         return MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT,
                                   "the ranks speak different versions of ucxvmm's protocol; run "
@@ -103,6 +103,60 @@ static int agree_on_world(void) {
 }
 
 #if MPIDI_UCXVMM_CONNECTS_BY_COMM
+
+MPIDI_UCXVMM_HOOK(MPIDI_UCX_comm_addr_exchange);
+
+static int gather_addresses(MPIR_Comm* comm, const int* members, char* addresses) {
+    char* own = addresses + (size_t)comm->local_size * MPID_MAX_BC_SIZE;
+    MPIR_Assert(MPIDI_UCX_global.ctx[0].addrname_len <= MPID_MAX_BC_SIZE);
+    MPIR_Memcpy(own, MPIDI_UCX_global.ctx[0].if_address, MPIDI_UCX_global.ctx[0].addrname_len);
+    if (comm->local_size == 1) {
+        MPIR_Memcpy(addresses, own, MPID_MAX_BC_SIZE);
+        return MPI_SUCCESS;
+    }
+    return MPIR_CVAR_PMI_DISABLE_GROUP
+               ? MPIR_pmi_allgather(own, MPID_MAX_BC_SIZE, addresses, MPID_MAX_BC_SIZE,
+                                    MPIR_PMI_DOMAIN_ALL)
+               : MPIR_pmi_allgather_group("ucxvmm", own, MPID_MAX_BC_SIZE, addresses,
+                                          MPID_MAX_BC_SIZE, (int*)members, comm->local_size,
+                                          comm->stringtag);
+}
+
+static int connect_to(int world_rank, const char* address) {
+    ucp_ep_h* slot = &MPIDI_UCX_AV_TO_EP(MPIDI_UCXVMM_ADDRESS_OF(world_rank), 0, 0);
+    if (*slot) { /* from an earlier communicator */
+        return MPI_SUCCESS;
+    }
+    const ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+                                        .address = (const ucp_address_t*)address};
+    const ucs_status_t status = ucp_ep_create(worker(0), &parameters, slot);
+    if (status != UCS_OK) {
+        return MPIDI_UCXVMM_error(UCXVMM_ERR_TRANSPORT, ucs_status_string(status));
+    }
+    MPIDIU_upidhash_add(address, MPID_MAX_BC_SIZE, (MPIR_Lpid)world_rank);
+    return MPI_SUCCESS;
+}
+
+/* The stock netmod asks the launcher only for one rank of each node, and needs a shared-memory
+ * module to reach the others. Stock builds get round that by making each rank a node. */
+int __wrap_MPIDI_UCX_comm_addr_exchange(MPIR_Comm* comm) {
+    const size_t ranks = (size_t)comm->local_size;
+    int* members = MPL_calloc(ranks, sizeof(*members), MPL_MEM_ADDRESS);
+    char* addresses = MPL_calloc(ranks + 1, MPID_MAX_BC_SIZE, MPL_MEM_ADDRESS);
+    int error = members && addresses ? MPI_SUCCESS
+                                     : MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY,
+                                                          "out of memory for the ranks' addresses");
+    for (size_t rank = 0; rank < ranks && !error; ++rank) {
+        members[rank] = MPIDI_UCXVMM_world_rank(comm, (int)rank);
+    }
+    error = error ? error : gather_addresses(comm, members, addresses);
+    for (size_t rank = 0; rank < ranks && !error; ++rank) {
+        error = connect_to(members[rank], addresses + rank * MPID_MAX_BC_SIZE);
+    }
+    MPL_free(members);
+    MPL_free(addresses);
+    return error;
+}
 
 int MPIDI_UCXVMM_comm_set_vcis(MPIR_Comm* comm, int implicit, int reserved,
                                MPIDI_num_vci_t* of_each_rank) {

@@ -63,7 +63,7 @@ static int accumulate(void* numbers, MPI_Aint count, MPI_Datatype number, void* 
         return error;
     }
     /* The host gets the target's numbers as an array, whatever lies between them. */
-    const MPI_Aint all = MPIDI_UCXVMM_size(to_count, to_type) / MPIDI_UCXVMM_size(1, number);
+    const MPI_Aint all = MPIDI_UCXVMM_count_in(MPIDI_UCXVMM_size(to_count, to_type), number);
     MPI_Aint extent = 0;
     MPIR_Datatype_get_extent_macro(number, extent);
     void* host = NULL;

@@ -129,12 +129,13 @@ bool Feed::claim(Piece& piece, Way way) {
                                    : services_.copier.try_claim(
                                          copy::Use::sending, way != Way::pinned,
                                          {std::min(most, kLeastPieceBytes), most, held}, buffer_);
-    if (lease) {
-        piece.way = way;
-        piece.range.end = piece.range.begin + lease->size;
-        piece.lease = *std::move(lease);
+    if (!lease) {
+        return false;
     }
-    return lease.has_value();
+    piece.way = way;
+    piece.range.end = piece.range.begin + lease->size;
+    piece.lease = *std::move(lease);
+    return true;
 }
 
 // A piece waits only for staging that its own peer will give back. Other peers may be out of MPI.

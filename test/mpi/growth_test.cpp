@@ -15,7 +15,7 @@ class Growth : public Pair {
   protected:
     // The processor time of this thread for each of `count` things, on the slower rank.
     template <class Work>
-    double microseconds_each(int count, Work work) const {
+    [[nodiscard]] double microseconds_each(int count, Work work) const {
         const auto now = [] {
             timespec time{};
             clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);

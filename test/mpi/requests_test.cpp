@@ -6,7 +6,8 @@ namespace {
 
 class Requests : public Pair {
   protected:
-    MPI_Request start_sendrecv(const Array& out, int to, const Array& in, int from) const {
+    [[nodiscard]] MPI_Request start_sendrecv(const Array& out, int to, const Array& in,
+                                             int from) const {
         MPI_Request request = MPI_REQUEST_NULL;
         MPI_Isendrecv(out.data(), 1, type, to, 7, in.data(), 1, type, from, 7, comm, &request);
         return request;
