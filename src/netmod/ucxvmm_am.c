@@ -10,6 +10,8 @@ struct failed_header {
 /* Of the handler that this thread is running, or null. */
 static _Thread_local ucxvmm_failure* running;
 
+static _Thread_local unsigned failures_sent;
+
 static MPIDIG_am_target_msg_cb stock_handlers[MPIDI_AM_HANDLERS_MAX];
 static int failed_handler;
 
@@ -81,12 +83,20 @@ static int handle(struct arrival message, ucxvmm_failure* failure) {
     return error;
 }
 
+/* MPICH puts an accumulate off while an earlier one still waits for its data. It would then apply
+ * this one, which has none. */
 static int on_failed(void* header, void* data, MPI_Aint bytes, uint32_t attributes,
                      MPIR_Request** unfinished) {
     struct failed_header* failed = header;
-    return handle(
+    const bool needs_answer = !completed_by(failed->handler, failed->header);
+    const unsigned earlier = failures_sent;
+    const int error = handle(
         (struct arrival){failed->handler, failed->header, data, bytes, attributes, unfinished},
         &failed->failure);
+    if (needs_answer && failures_sent == earlier) {
+        MPIDI_UCXVMM_abort(MPIDI_UCXVMM_error(failed->failure.code, failed->failure.cause));
+    }
+    return error;
 }
 
 /* The handlers that copy a user's data, or complete a request that may have failed. */
@@ -141,6 +151,7 @@ static int send_failure(struct departure message, const ucxvmm_failure* failure)
     }
     failed->failure.code = failure->code;
     MPL_strncpy(failed->failure.cause, failure->cause, sizeof(failed->failure.cause));
+    ++failures_sent;
     failed->handler = message.handler;
     MPIR_Memcpy(failed->header, message.header, (size_t)message.header_size);
     const int error =

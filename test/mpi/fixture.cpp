@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::size_t kMargin = 256;
 
+MPI_Comm pairs = MPI_COMM_NULL;
+
 void* shifted(const void* pointer, MPI_Aint by) {
     return reinterpret_cast<void*>(reinterpret_cast<std::intptr_t>(pointer) + by);
 }
@@ -231,20 +233,24 @@ void Pair::SetUp() {
         GTEST_SKIP() << "needs an even number of ranks";
     }
     // A duplicate, as only those get a VCI other than the first.
-    static const MPI_Comm pairs = [] {
+    if (pairs == MPI_COMM_NULL) {
         MPI_Comm split = MPI_COMM_NULL;
-        MPI_Comm duplicate = MPI_COMM_NULL;
         MPI_Comm_split(MPI_COMM_WORLD, rank() / 2, rank(), &split);
-        MPI_Comm_dup(split, &duplicate);
+        MPI_Comm_dup(split, &pairs);
         MPI_Comm_free(&split);
-        return duplicate;
-    }();
+    }
     comm = pairs;
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     sender = rank() % 2 == 0;
     peer = sender ? 1 : 0;
+}
+
+void Pair::free_communicator() {
+    if (pairs != MPI_COMM_NULL) {
+        MPI_Comm_free(&pairs);
+    }
 }
 
 void Pair::TearDown() {

@@ -130,6 +130,10 @@ inline constexpr int kManyChunks = 5'000'000;
 
 // Ranks pair up, and the even one sends. Errors are returned.
 class Pair : public testing::Test {
+  public:
+    // After the last test. They all share one.
+    static void free_communicator();
+
   protected:
     void SetUp() override;
     void TearDown() override;

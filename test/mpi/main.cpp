@@ -17,6 +17,7 @@ int main(int argc, char** argv) {
         MPI_Allreduce(MPI_IN_PLACE, &anyone, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
         return anyone != 0;
     });
+    kit::Pair::free_communicator();
     MPI_Finalize();
     return status;
 }

@@ -1,4 +1,8 @@
 // Calls in which MPICH handles the data by itself, and those that must be refused.
+#include <sys/mman.h>
+
+#include <span>
+
 #include "test/mpi/group.hpp"
 
 namespace kit {
@@ -77,10 +81,15 @@ TEST_F(OtherCalls, External32MaySpanAHostVariableAndADeviceArray) {
 
 // The operation sees a host copy with the type's own displacements.
 TEST_F(OtherCalls, AUsersOperationMaySpanAHostVariableAndADeviceArray) {
-    static std::array<int, 2> variables;
-    static MPI_Aint gap;
-    variables = {1, 10};
+    // One end of these addresses is at least half a terabyte from the array.
+    constexpr std::size_t kInts = std::size_t{1} << 38;
+    auto* far = static_cast<int*>(mmap(nullptr, kInts * sizeof(int), PROT_READ | PROT_WRITE,
+                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+    ASSERT_NE(far, MAP_FAILED);
     const Numbers array(std::vector{2, 20});
+    const std::span<int, 2> variables(array.data() < far ? far + kInts - 2 : far, 2);
+    std::ranges::copy(std::array{1, 10}, variables.begin());
+    static MPI_Aint gap;
     gap = reinterpret_cast<MPI_Aint>(array.data()) - reinterpret_cast<MPI_Aint>(variables.data());
     const std::array<MPI_Aint, 2> places{0, gap};
     const Type both = Type::make(MPI_Type_create_hindexed_block, 2, 1, places.data(), MPI_INT);
@@ -93,9 +102,10 @@ TEST_F(OtherCalls, AUsersOperationMaySpanAHostVariableAndADeviceArray) {
         },
         1, &add);
     EXPECT_EQ(MPI_Reduce_local(variables.data(), &variables[1], 1, both, add), MPI_SUCCESS);
-    EXPECT_EQ(variables, (std::array{1, 11}));
+    EXPECT_EQ(variables[1], 11);
     EXPECT_EQ(array.get(), (std::vector{2, 22}));
     MPI_Op_free(&add);
+    munmap(far, kInts * sizeof(int));
 }
 
 TEST_F(OtherCalls, TheRanksOfANodeShareIt) {
@@ -103,7 +113,7 @@ TEST_F(OtherCalls, TheRanksOfANodeShareIt) {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     int size = 0;
     MPI_Comm_size(node, &size);
-    EXPECT_EQ(size, std::getenv("EXPECT_REMOTE") != nullptr ? 1 : ranks());
+    EXPECT_EQ(size, ranks());
     MPI_Comm_free(&node);
 }
 

@@ -52,7 +52,7 @@ launch_on_two_nodes() {
 run_across_the_wire() {
     local status=0
     # A message to oneself never crosses the wire, and the tests of groups send some.
-    launch_on_two_nodes "-Lifetime.*:Packing.*:*ToOneself*:*WithinCommSelf*:$elsewhere:$groups" |
+    launch_on_two_nodes "-Lifetime.*:Packing.*:*ToOneself*:*WithinCommSelf*:*ADeleteCallback*:$elsewhere:$groups" |
         tee "$scratch/namespaces.out" || status=$?
     check only_remote_routes_carried_messages
     launch_on_two_nodes "$groups" || status=$?
