@@ -9,9 +9,9 @@
 #include <stdexcept>
 #include <string>
 
-#include "copy/copier.hpp"
+#include "exec/copier.hpp"
 #include "layout/constructors.hpp"
-#include "memory/survey.hpp"
+#include "memory/classify.hpp"
 #include "peer/exports.hpp"
 #include "test/support/gpu.hpp"
 
@@ -28,13 +28,13 @@ layout::Element bytes(std::int64_t size) {
     return {{0, layout::make_block(size)}, size};
 }
 
-memory::Buffer survey(const Layout& layout, const std::uint8_t* origin) {
-    return memory::survey(layout.shifted(reinterpret_cast<std::intptr_t>(origin)),
-                          {0, layout.size()});
+memory::Buffer classify(const Layout& layout, const std::uint8_t* origin) {
+    return memory::classify(layout.shifted(reinterpret_cast<std::intptr_t>(origin)),
+                            {0, layout.size()});
 }
 
-copy::Copier& copier() {
-    static auto* const kept = new copy::Copier;  // the driver may be gone before a static is
+exec::Copier& copier() {
+    static auto* const kept = new exec::Copier;  // the driver may be gone before a static is
     return *kept;
 }
 
@@ -46,8 +46,8 @@ struct Strided {
           source(Kind::device, static_cast<std::size_t>(2 * layout.size() + shift)),
           target(Kind::device, static_cast<std::size_t>(2 * layout.size())),
           start(source.data() + shift),
-          from(survey(layout, start)),
-          to(survey(layout, target.data())) {}
+          from(classify(layout, start)),
+          to(classify(layout, target.data())) {}
 
     void copy() const { copier().copy(from, 0, to, 0, layout.size()); }
 
@@ -132,11 +132,11 @@ void compile_irregular(State& state) {
     }
 }
 
-void classify(State& state, Kind kind) {
+void classify_pointer(State& state, Kind kind) {
     const kit::Memory memory(kind, kMebibyte);
     const Layout page = bytes(4096).layout;
     while (state.KeepRunning()) {
-        benchmark::DoNotOptimize(survey(page, memory.data()));
+        benchmark::DoNotOptimize(classify(page, memory.data()));
     }
 }
 
@@ -147,7 +147,7 @@ void export_hit(State& state) {
     std::vector<memory::Mapping> last;
     for (std::int64_t i = 0; i < state.range(0); ++i) {
         const kit::Memory& memory = allocations.emplace_back(Kind::device, 4096);
-        last = {survey(bytes(1).layout, memory.data()).segments.at(0).mapping};
+        last = {classify(bytes(1).layout, memory.data()).segments.at(0).mapping};
         exports.share(last, 1);
     }
     while (state.KeepRunning()) {
@@ -160,8 +160,8 @@ void layout_hit(State& state) {
     const Layout layout = Irregular(state.range(0)).compile();
     const kit::Memory source(Kind::device, static_cast<std::size_t>(layout.span().end));
     const kit::Memory target(Kind::device, source.size());
-    const memory::Buffer from = survey(layout, source.data());
-    const memory::Buffer to = survey(layout, target.data());
+    const memory::Buffer from = classify(layout, source.data());
+    const memory::Buffer to = classify(layout, target.data());
     copier().copy(from, 0, to, 0, layout.size());
     while (state.KeepRunning()) {
         copier().copy(from, 0, to, 0, 16);
@@ -187,8 +187,8 @@ void register_all(bool timed) {
     add("compile_irregular", compile_irregular)->Arg(100'000)->Arg(1'000'000);
     for (const Kind kind :
          {Kind::host, Kind::pinned, Kind::device, Kind::pool, Kind::managed, Kind::vmm}) {
-        add("classify/" + std::string(kit::kKindNames.at(static_cast<std::size_t>(kind))), classify,
-            kind);
+        add("classify/" + std::string(kit::kKindNames.at(static_cast<std::size_t>(kind))),
+            classify_pointer, kind);
     }
     add("export_hit", export_hit)->Arg(1)->Arg(1000);
     add("layout_hit", layout_hit)->Arg(1000)->Arg(100'000);

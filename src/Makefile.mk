@@ -28,30 +28,8 @@ src_libcore_la_SOURCES = \
     src/base/stats.hpp \
     src/base/trace.cpp \
     src/base/trace.hpp \
-    src/collective/plan.cpp \
-    src/collective/plan.hpp \
-    src/copy/arithmetic.hpp \
-    src/copy/copier.cpp \
-    src/copy/copier.hpp \
-    src/copy/engine.cpp \
-    src/copy/engine.hpp \
-    src/copy/fold_body.hpp \
-    src/copy/job.hpp \
-    src/copy/kernel_body.hpp \
-    src/copy/plan.cpp \
-    src/copy/plan.hpp \
-    src/copy/program.cpp \
-    src/copy/program.hpp \
-    src/copy/program_cache.cpp \
-    src/copy/program_cache.hpp \
-    src/copy/reorder.cpp \
-    src/copy/reorder.hpp \
-    src/copy/scratch.cpp \
-    src/copy/scratch.hpp \
-    src/copy/staging.cpp \
-    src/copy/staging.hpp \
-    src/copy/ticket.hpp \
-    src/copy/words.hpp \
+    src/coll/steps.cpp \
+    src/coll/steps.hpp \
     src/cuda/capture.cpp \
     src/cuda/capture.hpp \
     src/cuda/context.cpp \
@@ -60,6 +38,28 @@ src_libcore_la_SOURCES = \
     src/cuda/driver.hpp \
     src/cuda/host_pages.cpp \
     src/cuda/host_pages.hpp \
+    src/exec/copier.cpp \
+    src/exec/copier.hpp \
+    src/exec/engine.cpp \
+    src/exec/engine.hpp \
+    src/exec/program_cache.cpp \
+    src/exec/program_cache.hpp \
+    src/exec/scratch.cpp \
+    src/exec/scratch.hpp \
+    src/exec/staging.cpp \
+    src/exec/staging.hpp \
+    src/exec/ticket.hpp \
+    src/kernel/arithmetic.hpp \
+    src/kernel/copy_body.hpp \
+    src/kernel/job.hpp \
+    src/kernel/jobs.cpp \
+    src/kernel/jobs.hpp \
+    src/kernel/program.cpp \
+    src/kernel/program.hpp \
+    src/kernel/reduce_body.hpp \
+    src/kernel/reorder.cpp \
+    src/kernel/reorder.hpp \
+    src/kernel/words.hpp \
     src/layout/blocks.hpp \
     src/layout/canonical.cpp \
     src/layout/canonical.hpp \
@@ -71,22 +71,22 @@ src_libcore_la_SOURCES = \
     src/layout/layout.hpp \
     src/layout/wire.cpp \
     src/layout/wire.hpp \
+    src/memory/classify.cpp \
+    src/memory/classify.hpp \
     src/memory/mapping.cpp \
     src/memory/mapping.hpp \
-    src/memory/survey.cpp \
-    src/memory/survey.hpp \
     src/peer/exports.cpp \
     src/peer/exports.hpp \
     src/peer/imports.cpp \
     src/peer/imports.hpp \
     src/peer/mailbox.cpp \
     src/peer/mailbox.hpp \
-    src/peer/mirror.cpp \
-    src/peer/mirror.hpp \
     src/peer/node.cpp \
     src/peer/node.hpp \
     src/peer/own_handles.cpp \
     src/peer/own_handles.hpp \
+    src/peer/vmm.cpp \
+    src/peer/vmm.hpp \
     src/registration/nics.cpp \
     src/registration/nics.hpp \
     src/registration/plan.cpp \
@@ -123,14 +123,14 @@ src_libcore_la_SOURCES = \
     src/transport/route.cpp \
     src/transport/route.hpp \
     src/transport/transfer.hpp
-nodist_src_libcore_la_SOURCES = src/copy/kernels_fatbin.c
+nodist_src_libcore_la_SOURCES = src/kernel/kernels_fatbin.c
 src_libcore_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-semantic-interposition
 src_libcore_la_LIBADD = $(UCX_LIBS) $(VERBS_LIBS) -ldl -lpthread
 
-src/copy/kernels_fatbin.c: FATBIN_SYMBOL = embedded_copy_kernels
-src/copy/kernels_fatbin.c: NVCCFLAGS += --fmad=false
-src/copy/kernels_fatbin.c: src/copy/arithmetic.hpp src/copy/fold_body.hpp src/copy/job.hpp \
-    src/copy/kernel_body.hpp src/copy/words.hpp
+src/kernel/kernels_fatbin.c: FATBIN_SYMBOL = embedded_copy_kernels
+src/kernel/kernels_fatbin.c: NVCCFLAGS += --fmad=false
+src/kernel/kernels_fatbin.c: src/kernel/arithmetic.hpp src/kernel/reduce_body.hpp src/kernel/job.hpp \
+    src/kernel/copy_body.hpp src/kernel/words.hpp
 
 ## Never unloaded, since threads call into it when they end.
 lib_LTLIBRARIES = src/libucxvmm.la
@@ -159,47 +159,47 @@ netmoddir = $(pkgdatadir)/netmod
 netmodincludedir = $(netmoddir)/include
 netmodapidir = $(netmoddir)/ucxvmm
 dist_netmod_DATA = \
-    src/netmod/Makefile.mk \
-    src/netmod/subconfigure.m4 \
-    src/netmod/ucxvmm_accumulate.c \
-    src/netmod/ucxvmm_am.c \
-    src/netmod/ucxvmm_am.h \
-    src/netmod/ucxvmm_arithmetic.c \
-    src/netmod/ucxvmm_coll.h \
-    src/netmod/ucxvmm_coll_moves.c \
-    src/netmod/ucxvmm_coll_neighbours.c \
-    src/netmod/ucxvmm_coll_order.c \
-    src/netmod/ucxvmm_coll_others.c \
-    src/netmod/ucxvmm_coll_reductions.c \
-    src/netmod/ucxvmm_coll_restarts.c \
-    src/netmod/ucxvmm_coll_steps.c \
-    src/netmod/ucxvmm_coll_stock.c \
-    src/netmod/ucxvmm_coll_tasks.c \
-    src/netmod/ucxvmm_copy_hooks.c \
-    src/netmod/ucxvmm_errors.c \
-    src/netmod/ucxvmm_external32.c \
-    src/netmod/ucxvmm_files.c \
-    src/netmod/ucxvmm_finalize.c \
-    src/netmod/ucxvmm_impl.h \
-    src/netmod/ucxvmm_init.c \
-    src/netmod/ucxvmm_mpl.h \
-    src/netmod/ucxvmm_pre.h \
-    src/netmod/ucxvmm_progress.c \
-    src/netmod/ucxvmm_queries.c \
-    src/netmod/ucxvmm_receive.c \
-    src/netmod/ucxvmm_reduce_hooks.c \
-    src/netmod/ucxvmm_refusals.c \
-    src/netmod/ucxvmm_repairs.c \
-    src/netmod/ucxvmm_rma.c \
-    src/netmod/ucxvmm_self.h \
-    src/netmod/ucxvmm_send.c \
-    src/netmod/ucxvmm_sendrecv.c \
-    src/netmod/ucxvmm_twins.c \
-    src/netmod/ucxvmm_types.c \
-    src/netmod/ucxvmm_versions.h \
-    src/netmod/ucxvmm_watch.c \
-    src/netmod/ucxvmm_watch.h
-dist_netmodinclude_DATA = src/netmod/include/netmod_impl.h
+    src/mpich/Makefile.mk \
+    src/mpich/compat/ucxvmm_coll_order.c \
+    src/mpich/compat/ucxvmm_coll_restarts.c \
+    src/mpich/compat/ucxvmm_mpl.h \
+    src/mpich/compat/ucxvmm_repairs.c \
+    src/mpich/compat/ucxvmm_self.h \
+    src/mpich/compat/ucxvmm_versions.h \
+    src/mpich/hooks/ucxvmm_coll.h \
+    src/mpich/hooks/ucxvmm_coll_moves.c \
+    src/mpich/hooks/ucxvmm_coll_neighbours.c \
+    src/mpich/hooks/ucxvmm_coll_others.c \
+    src/mpich/hooks/ucxvmm_coll_reductions.c \
+    src/mpich/hooks/ucxvmm_coll_steps.c \
+    src/mpich/hooks/ucxvmm_coll_stock.c \
+    src/mpich/hooks/ucxvmm_coll_tasks.c \
+    src/mpich/hooks/ucxvmm_copy_hooks.c \
+    src/mpich/hooks/ucxvmm_external32.c \
+    src/mpich/hooks/ucxvmm_files.c \
+    src/mpich/hooks/ucxvmm_host_copies.c \
+    src/mpich/hooks/ucxvmm_queries.c \
+    src/mpich/hooks/ucxvmm_reduce_hooks.c \
+    src/mpich/hooks/ucxvmm_refusals.c \
+    src/mpich/hooks/ucxvmm_sendrecv.c \
+    src/mpich/hooks/ucxvmm_trap.c \
+    src/mpich/hooks/ucxvmm_trap.h \
+    src/mpich/netmod/ucxvmm_accumulate.c \
+    src/mpich/netmod/ucxvmm_am.c \
+    src/mpich/netmod/ucxvmm_am.h \
+    src/mpich/netmod/ucxvmm_arithmetic.c \
+    src/mpich/netmod/ucxvmm_errors.c \
+    src/mpich/netmod/ucxvmm_finalize.c \
+    src/mpich/netmod/ucxvmm_impl.h \
+    src/mpich/netmod/ucxvmm_init.c \
+    src/mpich/netmod/ucxvmm_pre.h \
+    src/mpich/netmod/ucxvmm_progress.c \
+    src/mpich/netmod/ucxvmm_receive.c \
+    src/mpich/netmod/ucxvmm_rma.c \
+    src/mpich/netmod/ucxvmm_send.c \
+    src/mpich/netmod/ucxvmm_types.c \
+    src/mpich/subconfigure.m4
+dist_netmodinclude_DATA = src/mpich/netmod/netmod_impl.h
 dist_netmodapi_DATA = include/ucxvmm/netmod.h include/ucxvmm/ucxvmm.h
 
 bin_SCRIPTS = src/tools/ucxvmm-graft
@@ -208,5 +208,5 @@ src/tools/ucxvmm-graft: src/tools/ucxvmm-graft.in Makefile
 	sed -e 's|[@]PACKAGE_VERSION@|$(PACKAGE_VERSION)|' -e 's|[@]libdir@|$(libdir)|' \
 	    -e 's|[@]netmoddir@|$(netmoddir)|' $< >$@ && chmod +x $@
 
-EXTRA_DIST += src/copy/kernels.cu src/libucxvmm.map src/tools/ucxvmm-graft.in
-CLEANFILES += src/copy/kernels_fatbin.c $(bin_SCRIPTS)
+EXTRA_DIST += src/kernel/kernels.cu src/libucxvmm.map src/tools/ucxvmm-graft.in
+CLEANFILES += src/kernel/kernels_fatbin.c $(bin_SCRIPTS)

@@ -48,6 +48,7 @@ test_find_gpu_LDADD = $(CUDA_LIBS)
 test_find_gpu_LDFLAGS = -no-install
 
 test_unit_tests_SOURCES = \
+    test/unit/classify_test.cpp \
     test/unit/collective_test.cpp \
     test/unit/contract_test.cpp \
     test/unit/copier_test.cpp \
@@ -62,7 +63,6 @@ test_unit_tests_SOURCES = \
     test/unit/random_layout.hpp \
     test/unit/registration_test.cpp \
     test/unit/spare_blocks_test.cpp \
-    test/unit/survey_test.cpp \
     test/unit/ucx_context.hpp \
     test/unit/ucx_test.cpp \
     test/unit/zero_copy_test.cpp
@@ -137,7 +137,7 @@ test_static_runtime_LDADD = -L$(mpidir)/lib -lmpi $(CUDART_LIBS)
 test_static_runtime_LDFLAGS = $(MPI_LINKING)
 
 ## libFuzzer comes with Clang, which therefore compiles all that is fuzzed.
-FUZZED = test/fuzz/decoder src/copy/plan src/copy/program src/layout/canonical src/layout/layout \
+FUZZED = test/fuzz/decoder src/kernel/jobs src/kernel/program src/layout/canonical src/layout/layout \
     src/layout/wire src/transport/protocol
 FUZZ = clang++ -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 test/fuzz/decoder: $(FUZZED:%=$(srcdir)/%.cpp) src/libcore.la

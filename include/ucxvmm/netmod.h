@@ -1,8 +1,8 @@
 /* What the MPICH glue calls. This is not a public interface: it changes with the library, and
  * ucxvmm_start() refuses glue that was grafted from another revision.
  *
- * A "lane" is one of MPICH's UCP workers. The caller serialises the calls that name the same
- * lane. Everything else may be called from any thread. */
+ * A "vci" is one of MPICH's UCP workers. The caller serialises the calls that name the same
+ * vci. Everything else may be called from any thread. */
 #ifndef UCXVMM_NETMOD_H
 #define UCXVMM_NETMOD_H
 
@@ -20,7 +20,7 @@ extern "C" {
 /* Raise this with every change to the declarations below. */
 enum { UCXVMM_NETMOD_REVISION = 5 };
 
-enum { UCXVMM_MAX_LANES = 64 };
+enum { UCXVMM_MAX_VCIS = 64 };
 
 /* Programs count on sends this short to complete without a matching receive. */
 enum { UCXVMM_EAGER_BYTES = 8192 };
@@ -134,8 +134,8 @@ typedef struct ucxvmm_operands {
 
 /* Combines the first operand with each of the others in turn, by a kernel, and waits. Does
  * nothing, and clears `done`, unless all of `to` is on one GPU. */
-ucxvmm_code ucxvmm_fold(ucxvmm_arithmetic how, const ucxvmm_buffer* to,
-                        const ucxvmm_operands* operands, bool* done);
+ucxvmm_code ucxvmm_reduce(ucxvmm_arithmetic how, const ucxvmm_buffer* to,
+                          const ucxvmm_operands* operands, bool* done);
 
 /* ---- Collectives ---- */
 
@@ -190,7 +190,8 @@ typedef enum ucxvmm_action {
     UCXVMM_SEND,
     UCXVMM_RECEIVE,
     UCXVMM_COPY,
-    UCXVMM_FOLD /* `from` with the `parts` that lie `spacing` apart from the start of the scratch */
+    UCXVMM_REDUCE_PARTS /* `from` with the `parts` that lie `spacing` apart from the start of the
+                           scratch */
 } ucxvmm_action;
 
 typedef struct ucxvmm_step {
@@ -231,7 +232,7 @@ typedef struct ucxvmm_result {
 
 typedef struct ucxvmm_peer {
     int rank; /* in the world */
-    int lane;
+    int vci;
 } ucxvmm_peer;
 
 typedef struct ucxvmm_window {
@@ -247,10 +248,10 @@ typedef struct ucxvmm_job {
     ucp_context_h context;
     uint64_t marker;  /* a tag bit that MPICH leaves unused */
     bool gpu_enabled; /* false if the user promised to pass only host memory */
-    /* Null until the worker exists. A lane is set up by the first call that names it, which must
+    /* Null until the worker exists. A vci is set up by the first call that names it, which must
      * come before anyone else progresses the worker. */
-    ucp_worker_h (*worker)(int lane);
-    ucp_ep_h (*endpoint)(int lane, ucxvmm_peer peer);
+    ucp_worker_h (*worker)(int vci);
+    ucp_ep_h (*endpoint)(int vci, ucxvmm_peer peer);
     /* May be called before the call that started the operation returns. */
     void (*complete)(ucxvmm_operation* operation, const ucxvmm_result* result);
     bool (*find_window)(uint64_t id, ucxvmm_window* window);
@@ -259,7 +260,7 @@ typedef struct ucxvmm_job {
 ucxvmm_code ucxvmm_start(int revision, const ucxvmm_job* job);
 /* All ranks must have the same. */
 int ucxvmm_wire_version(void);
-/* Makes progress on all lanes until no matched transfer is left. From the first call on, the
+/* Makes progress on all vcis until no matched transfer is left. From the first call on, the
  * library sends nothing of its own accord. Call it while the endpoints are open. */
 ucxvmm_code ucxvmm_quiesce(void);
 /* Releases everything. Call it once the UCP workers are destroyed. */
@@ -267,28 +268,28 @@ void ucxvmm_stop(void);
 
 /* Starts a send of a buffer that touches GPU memory, or has failed. After an error nothing is sent.
  */
-ucxvmm_code ucxvmm_send(int lane, ucxvmm_peer peer, uint64_t tag, bool synchronous,
+ucxvmm_code ucxvmm_send(int vci, ucxvmm_peer peer, uint64_t tag, bool synchronous,
                         const ucxvmm_buffer* buffer, ucxvmm_operation* operation);
 /* Tells the statistics of a send that the stock netmod made. */
 void ucxvmm_count_stock_send(int64_t bytes);
 /* Whether a host buffer seems to hold one of the program's CUDA IPC handles. Before that is sent,
- * each lane must have its peers close the freed memory that could be in the handle's way. */
+ * each vci must have its peers close the freed memory that could be in the handle's way. */
 bool ucxvmm_holds_ipc_handle(const ucxvmm_buffer* buffer);
-void ucxvmm_revoke_freed(int lane);
+void ucxvmm_revoke_freed(int vci);
 /* Starts a receive into any memory. A mask must leave out the marker, unless no rank has a GPU. */
-ucxvmm_code ucxvmm_receive(int lane, uint64_t tag, uint64_t mask, const ucxvmm_buffer* buffer,
+ucxvmm_code ucxvmm_receive(int vci, uint64_t tag, uint64_t mask, const ucxvmm_buffer* buffer,
                            ucxvmm_operation* operation);
 /* The same at less cost, for adjacent bytes of a process that has only host memory. */
-ucxvmm_code ucxvmm_receive_bytes(int lane, uint64_t tag, uint64_t mask, void* address,
-                                 int64_t bytes, ucxvmm_operation* operation);
+ucxvmm_code ucxvmm_receive_bytes(int vci, uint64_t tag, uint64_t mask, void* address, int64_t bytes,
+                                 ucxvmm_operation* operation);
 /* Looks for a message. With `claim`, takes it out of matching for ucxvmm_receive_claimed(). */
-bool ucxvmm_probe(int lane, uint64_t tag, uint64_t mask, ucxvmm_operation* claim,
+bool ucxvmm_probe(int vci, uint64_t tag, uint64_t mask, ucxvmm_operation* claim,
                   ucxvmm_result* found);
 ucxvmm_code ucxvmm_receive_claimed(const ucxvmm_buffer* buffer, ucxvmm_operation* claim);
 /* Cancels a receive that has not matched. A matched one completes as usual. */
 void ucxvmm_cancel(ucxvmm_operation* operation);
 /* After an error, messages may be lost or mixed up: the caller must end the job. */
-ucxvmm_code ucxvmm_progress(int lane);
+ucxvmm_code ucxvmm_progress(int vci);
 
 /* ---- Windows ---- */
 
@@ -302,9 +303,9 @@ typedef struct ucxvmm_access {
 
 /* Between any kinds of memory, for one byte or more. They complete when the bytes have arrived.
  * An access outside the window completes with UCXVMM_ERR_ARGUMENT. */
-ucxvmm_code ucxvmm_put(int lane, ucxvmm_peer peer, const ucxvmm_buffer* from,
+ucxvmm_code ucxvmm_put(int vci, ucxvmm_peer peer, const ucxvmm_buffer* from,
                        const ucxvmm_access* to, ucxvmm_operation* operation);
-ucxvmm_code ucxvmm_get(int lane, ucxvmm_peer peer, const ucxvmm_buffer* to,
+ucxvmm_code ucxvmm_get(int vci, ucxvmm_peer peer, const ucxvmm_buffer* to,
                        const ucxvmm_access* from, ucxvmm_operation* operation);
 
 /* ---- Statistics, counted while UCXVMM_STATS is on ---- */

@@ -79,7 +79,7 @@ bool is_whole(const ucxvmm_buffer& buffer, layout::Range part) {
 
 }  // namespace
 
-memory::Buffer surveyed(const ucxvmm_buffer& buffer) {
+memory::Buffer classified(const ucxvmm_buffer& buffer) {
     memory::Buffer found;
     if (!cuda::in_use()) {
         return {layout_of(buffer), {}, true};
@@ -91,7 +91,7 @@ memory::Buffer surveyed(const ucxvmm_buffer& buffer) {
         return found;
     }
     const layout::Layout layout = layout_of(buffer);
-    found = memory::survey(layout, {0, layout.size()});
+    found = memory::classify(layout, {0, layout.size()});
     if (remembered || worth_keeping(found)) {
         const std::lock_guard lock(known().mutex);
         if (++known().added % kCapacity == 0) {
@@ -106,16 +106,16 @@ memory::Buffer surveyed(const ucxvmm_buffer& buffer) {
     return found;
 }
 
-memory::Buffer surveyed(const ucxvmm_buffer& buffer, layout::Range part) {
+memory::Buffer classified(const ucxvmm_buffer& buffer, layout::Range part) {
     if (is_whole(buffer, part)) {
-        return surveyed(buffer);
+        return classified(buffer);
     }
     const layout::Layout layout = layout_of(buffer);
     if (part.size() < 0 || !layout::Range{0, layout.size()}.covers(part)) {
         throw Error(Code::argument, "bytes ", part.begin, " to ", part.end,
                     " are not within a buffer of ", layout.size());
     }
-    return memory::survey(layout, part);
+    return memory::classify(layout, part);
 }
 
 bool touches_gpu(const ucxvmm_buffer& buffer, layout::Range part) {

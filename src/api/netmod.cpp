@@ -14,9 +14,9 @@
 
 using ucxvmm::Code;
 using ucxvmm::Error;
+using ucxvmm::api::classified;
 using ucxvmm::api::guarded;
 using ucxvmm::api::Runtime;
-using ucxvmm::api::surveyed;
 using ucxvmm::transport::Lane;
 using ucxvmm::transport::Target;
 
@@ -24,7 +24,7 @@ namespace {
 
 Target target_of(const ucxvmm_buffer& buffer) {
     ucxvmm::memory::Buffer found;
-    return ucxvmm::attempt([&] { found = surveyed(buffer); }).ok()
+    return ucxvmm::attempt([&] { found = classified(buffer); }).ok()
                ? Target(std::move(found))
                : Target(ucxvmm::api::layout_of(buffer));
 }
@@ -59,15 +59,15 @@ Lane::Destination destination_of(const ucxvmm_buffer& buffer) {
 }
 
 // Of adjacent bytes only the part matters, and as a buffer of its own it can be remembered.
-ucxvmm::memory::Buffer surveyed_part(const ucxvmm_buffer& buffer, int64_t& position,
-                                     int64_t bytes) {
+ucxvmm::memory::Buffer classified_part(const ucxvmm_buffer& buffer, int64_t& position,
+                                       int64_t bytes) {
     const auto all = ucxvmm::api::adjacent_bytes(buffer);
     if (all && position >= 0 && position + bytes <= all->size()) {
-        return surveyed({ucxvmm::layout::pointer_to(all->begin + std::exchange(position, 0)),
-                         bytes,
-                         {.size = 1, .extent = 1}});
+        return classified({ucxvmm::layout::pointer_to(all->begin + std::exchange(position, 0)),
+                           bytes,
+                           {.size = 1, .extent = 1}});
     }
-    return surveyed(buffer, {position, position + bytes});
+    return classified(buffer, {position, position + bytes});
 }
 
 ucxvmm::transport::Access access_of(const ucxvmm_access& access) {
@@ -101,7 +101,7 @@ ucxvmm_code ucxvmm_touches_gpu(const ucxvmm_buffer* buffer, int64_t position, in
 ucxvmm_code ucxvmm_cpu_reaches(const ucxvmm_buffer* buffer, bool* answer) {
     namespace memory = ucxvmm::memory;
     return guarded([&] {
-        *answer = std::ranges::all_of(surveyed(*buffer).segments, [](const memory::Segment& one) {
+        *answer = std::ranges::all_of(classified(*buffer).segments, [](const memory::Segment& one) {
             return one.mapping.kind == memory::Kind::managed ||
                    (one.mapping.kind == memory::Kind::vmm_host &&
                     memory::cpu_can_read(one.mapping.addresses.begin));
@@ -112,8 +112,8 @@ ucxvmm_code ucxvmm_cpu_reaches(const ucxvmm_buffer* buffer, bool* answer) {
 ucxvmm_code ucxvmm_copy(const ucxvmm_buffer* from, int64_t from_position, const ucxvmm_buffer* to,
                         int64_t to_position, int64_t bytes) {
     return guarded([&] {
-        const auto source = surveyed_part(*from, from_position, bytes);
-        const auto target = surveyed_part(*to, to_position, bytes);
+        const auto source = classified_part(*from, from_position, bytes);
+        const auto target = classified_part(*to, to_position, bytes);
         Runtime::get().copier().copy(source, from_position, target, to_position, bytes);
         count_sent(ucxvmm::Route::local, bytes);
     });
@@ -150,7 +150,7 @@ ucxvmm_code ucxvmm_send(int lane, ucxvmm_peer peer, uint64_t tag, bool synchrono
         Runtime::get().lane(lane).send(
             ucxvmm::transport::id_of(peer), tag, synchronous,
             failure != nullptr ? ucxvmm::transport::nowhere(buffer->count * buffer->element.size)
-                               : surveyed(*buffer),
+                               : classified(*buffer),
             failure != nullptr ? status_of(*failure) : ucxvmm::Status(), operation);
     });
 }
@@ -214,7 +214,7 @@ void ucxvmm_cancel(ucxvmm_operation* operation) {
 ucxvmm_code ucxvmm_put(int lane, ucxvmm_peer peer, const ucxvmm_buffer* from,
                        const ucxvmm_access* to, ucxvmm_operation* operation) {
     return guarded([&] {
-        Runtime::get().lane(lane).put(ucxvmm::transport::id_of(peer), surveyed(*from),
+        Runtime::get().lane(lane).put(ucxvmm::transport::id_of(peer), classified(*from),
                                       access_of(*to), operation);
     });
 }

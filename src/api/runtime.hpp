@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/immovable.hpp"
-#include "copy/copier.hpp"
+#include "exec/copier.hpp"
 #include "transport/lane.hpp"
 #include "ucxvmm/netmod.h"
 
@@ -42,7 +42,7 @@ class Runtime : Immovable {
     void quiesce();
 
     [[nodiscard]] const ucxvmm_job& job() const { return job_; }
-    copy::Copier& copier() { return copier_; }
+    exec::Copier& copier() { return copier_; }
 
   private:
     transport::Lane* attach(int index);
@@ -52,9 +52,9 @@ class Runtime : Immovable {
     static inline Runtime* instance_ = nullptr;
 
     ucxvmm_job job_;
-    copy::Copier copier_;
+    exec::Copier copier_;
     registration::Registrar registrar_;
-    std::array<std::unique_ptr<transport::Lane>, UCXVMM_MAX_LANES> lanes_;
+    std::array<std::unique_ptr<transport::Lane>, UCXVMM_MAX_VCIS> lanes_;
 };
 
 }  // namespace ucxvmm::api

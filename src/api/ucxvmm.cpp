@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "api/boundary.hpp"
-#include "copy/copier.hpp"
+#include "exec/copier.hpp"
 #include "layout/canonical.hpp"
 #include "layout/host_copy.hpp"
 #include "registration/registrar.hpp"
@@ -53,8 +53,8 @@ ucxvmm_code create(ucxvmm_layout** result, Build build) {
 }
 
 // Never destroyed: at exit the driver may be gone.
-ucxvmm::copy::Copier& copier() {
-    static auto* const instance = new ucxvmm::copy::Copier;
+ucxvmm::exec::Copier& copier() {
+    static auto* const instance = new ucxvmm::exec::Copier;
     return *instance;
 }
 
@@ -74,9 +74,9 @@ void move_bytes(Direction direction, const void* buffer, const ucxvmm_layout* sh
     }
     const std::int64_t first =
         layout::address_of(&given(static_cast<const std::byte*>(packed), "the packed buffer"));
-    const memory::Buffer laid_out = memory::survey(whole, range);
+    const memory::Buffer laid_out = memory::classify(whole, range);
     const memory::Buffer stream =
-        memory::survey(layout::bytes_at(first, range.size()), {0, range.size()});
+        memory::classify(layout::bytes_at(first, range.size()), {0, range.size()});
     const bool on_gpu = laid_out.touches_gpu() || stream.touches_gpu();
     if (direction == Direction::pack) {
         on_gpu ? copier().copy(laid_out, range.begin, stream, 0, range.size())

@@ -112,7 +112,7 @@ Mapping mapping_at(std::int64_t address) {
     const Range mapped{found.mapping_start, found.mapping_start + found.mapping_size};
     if (mapping.kind == Kind::vmm_device || mapping.kind == Kind::vmm_host) {
         mapping.addresses = mapped;
-        // A peer mirrors one reservation, and a handle may reach into the next.
+        // A peer imports one reservation, and a handle may reach into the next.
         mapping.shareable = (found.handle_types & CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) != 0 &&
                             mapping.allocation.covers(mapped);
     }

@@ -5,8 +5,8 @@
 #include "base/error.hpp"
 #include "cuda/context.hpp"
 #include "cuda/driver.hpp"
-#include "peer/mirror.hpp"
 #include "peer/own_handles.hpp"
+#include "peer/vmm.hpp"
 
 namespace ucxvmm::peer {
 namespace {

@@ -66,7 +66,7 @@ std::optional<Import> Imports::map(std::uint32_t peer, const Shared& shared,
             if (!mailbox_) {
                 mailbox_.emplace();
             }
-            wishes_[peer].queue.push_back({key, shared});
+            requests_[peer].queue.push_back({key, shared});
         }
         entry = entries_.emplace(key, std::move(added)).first;
     }
@@ -79,18 +79,18 @@ std::optional<Import> Imports::map(std::uint32_t peer, const Shared& shared,
     return entry->second.pending() ? std::nullopt : std::optional(entry->second.import);
 }
 
-std::optional<Wish> Imports::next_wish(std::uint32_t peer) {
-    Wishes& wishes = wishes_[peer];
-    if (wishes.asked > 0 || wishes.queue.empty()) {
+std::optional<HandleRequest> Imports::next_request(std::uint32_t peer) {
+    Requests& requests = requests_[peer];
+    if (requests.asked > 0 || requests.queue.empty()) {
         return std::nullopt;
     }
-    wishes.asked = std::min(wishes.queue.size(), kMostDescriptorsAtOnce);
-    Wish wish{mailbox_->invite(), {}};
-    wishes.ticket = wish.mailbox.ticket;
-    for (std::size_t i = 0; i < wishes.asked; ++i) {
-        wish.ids.push_back(wishes.queue[i].shared.id);
+    requests.asked = std::min(requests.queue.size(), kMostDescriptorsAtOnce);
+    HandleRequest request{mailbox_->invite(), {}};
+    requests.ticket = request.mailbox.ticket;
+    for (std::size_t i = 0; i < requests.asked; ++i) {
+        request.ids.push_back(requests.queue[i].shared.id);
     }
-    return wish;
+    return request;
 }
 
 Import Imports::map_handle(const Wanted& wanted, const Descriptor& descriptor) {
@@ -98,25 +98,25 @@ Import Imports::map_handle(const Wanted& wanted, const Descriptor& descriptor) {
     const auto& [addresses, reservation] =
         std::tie(wanted.shared.addresses, wanted.shared.reservation);
     const cuda::Current current(context->handle());
-    const MirrorKey key{peer, reservation.begin, reservation.end, context.get()};
-    std::shared_ptr<Mirror> mirror = mirrors_[key].lock();
-    if (!mirror) {
-        std::erase_if(mirrors_, [](const auto& known) { return known.second.expired(); });
-        mirrors_[key] = mirror = std::make_shared<Mirror>(reservation.size());
+    const ReservationKey key{peer, reservation.begin, reservation.end, context.get()};
+    std::shared_ptr<ImportedReservation> imported = reservations_[key].lock();
+    if (!imported) {
+        std::erase_if(reservations_, [](const auto& known) { return known.second.expired(); });
+        reservations_[key] = imported = std::make_shared<ImportedReservation>(reservation.size());
     }
     const auto handle =
-        std::make_shared<MirroredHandle>(mirror, addresses.begin - reservation.begin,
+        std::make_shared<ImportedHandle>(imported, addresses.begin - reservation.begin,
                                          addresses.size(), descriptor, context->device());
     return {static_cast<std::int64_t>(handle->address()), handle};
 }
 
-void Imports::granted(std::uint32_t peer, const Status& status) {
-    Wishes& wishes = wishes_[peer];
-    const std::size_t asked = std::exchange(wishes.asked, 0);
+void Imports::on_reply(std::uint32_t peer, const Status& status) {
+    Requests& requests = requests_[peer];
+    const std::size_t asked = std::exchange(requests.asked, 0);
     const auto descriptors =
-        asked > 0 ? mailbox_->collect(wishes.ticket) : std::vector<Descriptor>{};
-    for (std::size_t i = 0; i < asked; ++i, wishes.queue.pop_front()) {
-        const auto entry = entries_.find(wishes.queue.front().key);
+        asked > 0 ? mailbox_->collect(requests.ticket) : std::vector<Descriptor>{};
+    for (std::size_t i = 0; i < asked; ++i, requests.queue.pop_front()) {
+        const auto entry = entries_.find(requests.queue.front().key);
         if (entry == entries_.end() || !entry->second.pending()) {  // revoked meanwhile
             continue;
         }
@@ -126,7 +126,7 @@ void Imports::granted(std::uint32_t peer, const Status& status) {
             if (descriptors.size() != asked) {
                 throw Error(Code::transport, "the peer's descriptors did not all arrive");
             }
-            entry->second.import = map_handle(wishes.queue.front(), descriptors[i]);
+            entry->second.import = map_handle(requests.queue.front(), descriptors[i]);
         });
     }
 }

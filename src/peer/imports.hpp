@@ -13,7 +13,7 @@
 #include "base/least_recent.hpp"
 #include "cuda/context.hpp"
 #include "peer/exports.hpp"
-#include "peer/mirror.hpp"
+#include "peer/vmm.hpp"
 
 namespace ucxvmm::peer {
 
@@ -24,7 +24,7 @@ struct Import {
 };
 
 // The VMM handles to ask a peer for next.
-struct Wish {
+struct HandleRequest {
     Mailbox::Address mailbox;
     std::vector<std::uint64_t> ids;
 };
@@ -39,20 +39,21 @@ class Imports {
 
     explicit Imports(std::size_t capacity = kCapacity) : eviction_(capacity) {}
 
-    // Nothing while the peer has yet to grant a VMM handle: see next_wish(). Throws if the memory
-    // cannot be mapped. A lasting failure is remembered.
+    // Nothing while the peer has yet to grant a VMM handle: see next_request(). Throws if the
+    // memory cannot be mapped. A lasting failure is remembered.
     std::optional<Import> map(std::uint32_t peer, const Shared& shared,
                               const cuda::ContextPtr& context);
 
-    // Nothing if there is nothing to ask for, or the last wish is unanswered.
-    std::optional<Wish> next_wish(std::uint32_t peer);
-    void granted(std::uint32_t peer, const Status& status);
+    // Nothing if there is nothing to ask for, or the last request is unanswered.
+    std::optional<HandleRequest> next_request(std::uint32_t peer);
+    void on_reply(std::uint32_t peer, const Status& status);
 
     void forget(std::uint32_t peer, std::uint64_t id);
 
   private:
     using Key = std::tuple<std::uint32_t, std::uint64_t, cuda::ContextPtr>;
-    using MirrorKey = std::tuple<std::uint32_t, std::int64_t, std::int64_t, const cuda::Context*>;
+    using ReservationKey =
+        std::tuple<std::uint32_t, std::int64_t, std::int64_t, const cuda::Context*>;
 
     struct Entry {
         Import import;
@@ -68,7 +69,7 @@ class Imports {
         Shared shared;
     };
 
-    struct Wishes {
+    struct Requests {
         std::deque<Wanted> queue;
         std::size_t asked = 0;  // for this many at the front
         std::uint64_t ticket = 0;
@@ -79,8 +80,8 @@ class Imports {
     LeastRecent eviction_;
     std::map<Key, Entry> entries_;
     std::uint64_t clock_ = 0;
-    std::map<MirrorKey, std::weak_ptr<Mirror>> mirrors_;
-    std::map<std::uint32_t, Wishes> wishes_;
+    std::map<ReservationKey, std::weak_ptr<ImportedReservation>> reservations_;
+    std::map<std::uint32_t, Requests> requests_;
     std::optional<Mailbox> mailbox_;
 };
 

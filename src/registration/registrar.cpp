@@ -7,7 +7,7 @@
 #include "cuda/context.hpp"
 #include "layout/canonical.hpp"
 #include "layout/host_copy.hpp"
-#include "memory/survey.hpp"
+#include "memory/classify.hpp"
 
 namespace ucxvmm::registration {
 namespace {
@@ -56,7 +56,7 @@ std::vector<memory::Mapping> mappings_under(Range request) {
         throw Error(Code::argument, "there are no bytes to register");
     }
     const memory::Buffer buffer =
-        memory::survey(layout::bytes_at(request.begin, request.size()), {0, request.size()});
+        memory::classify(layout::bytes_at(request.begin, request.size()), {0, request.size()});
     std::vector<memory::Mapping> mappings = buffer.mappings();
     if (buffer.on_host) {
         mappings.emplace(mappings.begin());

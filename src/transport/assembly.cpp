@@ -5,8 +5,8 @@
 namespace ucxvmm::transport {
 
 Assembly::Assembly(const Header& header) : header_(header), missing_(header.size) {
-    if (!attempt([&] { room_ = copy::heap_lease(static_cast<std::int64_t>(header.size)); }).ok()) {
-        room_ = copy::heap_lease(static_cast<std::int64_t>(std::min(header.size, kFragmentBytes)));
+    if (!attempt([&] { room_ = exec::heap_lease(static_cast<std::int64_t>(header.size)); }).ok()) {
+        room_ = exec::heap_lease(static_cast<std::int64_t>(std::min(header.size, kFragmentBytes)));
     }
 }
 

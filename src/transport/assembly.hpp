@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "copy/staging.hpp"
+#include "exec/staging.hpp"
 #include "transport/protocol.hpp"
 
 namespace ucxvmm::transport {
@@ -24,7 +24,7 @@ class Assembly {
 
   private:
     Header header_;
-    copy::Lease room_;
+    exec::Lease room_;
     std::uint64_t missing_;
 };
 

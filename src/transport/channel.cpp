@@ -198,7 +198,7 @@ void Channel::send_marker(PeerId to, std::uint64_t tag, const FlightPtr& flight)
 }
 
 void Channel::send_chunk(PeerId to, std::uint64_t transfer, std::int64_t position,
-                         const copy::Lease& lease, ucp_mem_h registration,
+                         const exec::Lease& lease, ucp_mem_h registration,
                          const FlightPtr& flight) {
     auto contents = take_parcel();
     contents->header = {self(), transfer, position};

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/immovable.hpp"
-#include "copy/staging.hpp"
+#include "exec/staging.hpp"
 #include "transport/inbox.hpp"
 #include "transport/protocol.hpp"
 
@@ -32,7 +32,7 @@ struct Parcel {
     std::vector<FlightPtr> flights;
     Bytes bytes;
     ChunkHeader header{};
-    copy::Hold hold;
+    exec::Hold hold;
 
     void carry(const FlightPtr& flight) {
         flights.push_back(flight);
@@ -92,7 +92,7 @@ class Channel : Immovable {
 
     void send_marker(PeerId to, std::uint64_t tag, const FlightPtr& flight);
     void send_chunk(PeerId to, std::uint64_t transfer, std::int64_t position,
-                    const copy::Lease& lease, ucp_mem_h registration, const FlightPtr& flight);
+                    const exec::Lease& lease, ucp_mem_h registration, const FlightPtr& flight);
 
     [[nodiscard]] PeerId self() const { return id_of({job_.rank, lane_}); }
     [[nodiscard]] bool has_arrivals() const {

@@ -93,7 +93,7 @@ std::int64_t& Feed::staged_for(const Piece& piece) {
 // Cuts the piece to size and finds it a place. False if it must wait for one.
 bool Feed::prepare(Piece& piece) {
     const bool relay = way_ == Way::relay;
-    const std::int64_t most = relay ? copy::Copier::device_slab_bytes() : copy::kChunkBytes;
+    const std::int64_t most = relay ? exec::Copier::device_slab_bytes() : exec::kChunkBytes;
     if (way_ != Way::eager &&
         staged_for(piece) >= most * (relay ? kRelaySlabsPerPeer : kChunksPerPeer)) {
         return false;
@@ -107,7 +107,7 @@ bool Feed::prepare(Piece& piece) {
         piece.lease = {layout::pointer_to(buffer_.layout.origin + piece.range.begin),
                        piece.range.size()};
     } else if (!buffer_.touches_gpu()) {
-        piece.lease = copy::heap_lease(piece.range.size());
+        piece.lease = exec::heap_lease(piece.range.size());
     } else if (!stage(piece)) {
         return false;
     }
@@ -123,11 +123,11 @@ bool Feed::prepare(Piece& piece) {
 
 bool Feed::claim(Piece& piece, Way way) {
     const std::int64_t most =
-        way == Way::relay ? piece.range.size() : std::min(piece.range.size(), copy::kChunkBytes);
+        way == Way::relay ? piece.range.size() : std::min(piece.range.size(), exec::kChunkBytes);
     const std::int64_t held = way == Way::relay ? peer_.relayed_bytes : peer_.staged_bytes;
     auto lease = way == Way::eager ? services_.copier.try_lease_eager(most, buffer_)
                                    : services_.copier.try_claim(
-                                         copy::Use::sending, way != Way::pinned,
+                                         exec::Use::sending, way != Way::pinned,
                                          {std::min(most, kLeastPieceBytes), most, held}, buffer_);
     if (!lease) {
         return false;
@@ -150,7 +150,7 @@ bool Feed::stage(Piece& piece) {
     if (way_ == Way::pinned || !claim(piece, Way::pinned)) {
         piece.way = Way::spill;
         piece.range.end = std::min(piece.range.end, piece.range.begin + kLeastPieceBytes);
-        piece.lease = copy::heap_lease(piece.range.size());
+        piece.lease = exec::heap_lease(piece.range.size());
     }
     return true;
 }
@@ -163,7 +163,7 @@ void Feed::fall_back(const std::string& cause) {
 void Feed::pack(Piece piece) {
     const Trace trace(name_of(route()), "pack");
     count(piece);
-    piece.packing = std::make_shared<copy::Ticket>(route());
+    piece.packing = std::make_shared<exec::Ticket>(route());
     if (piece.way == Way::spill) {
         const memory::Buffer heap{
             layout::bytes_at(piece.lease.addresses().begin, piece.lease.size), {}, true};
@@ -172,7 +172,7 @@ void Feed::pack(Piece piece) {
     } else if (piece.lease.hold) {  // or else it is the buffer itself
         services_.copier.pack(buffer_, piece.range.begin, piece.lease, piece.packing);
     }
-    if (piece.range.size() >= copy::kChunkBytes) {  // in a batch it would wait for the last
+    if (piece.range.size() >= exec::kChunkBytes) {  // in a batch it would wait for the last
         services_.copier.launch();
     }
     packing_.push_back(std::move(piece));

@@ -40,10 +40,10 @@ class Feed : Immovable {
     struct Piece {
         Way way;
         layout::Range range;
-        copy::Lease lease;
+        exec::Lease lease;
         registration::Handle registration;
         std::shared_ptr<const peer::Shared> shared;
-        copy::TicketPtr packing;
+        exec::TicketPtr packing;
         FlightPtr flight;
         bool wanted = true;
         bool counted = false;  // against its peer

@@ -23,7 +23,7 @@ void Incoming::match(ucxvmm_operation* operation, Target target) {
     operation_ = operation;
     bytes_ = std::min(offer_.bytes, target.buffer.layout.size());
     buffer_ = std::move(target.buffer);
-    surveyed_ = target.surveyed;
+    classified_ = target.classified;
     status_.keep_first(target.failure);
 }
 
@@ -55,8 +55,10 @@ bool Incoming::remote() const {
 }
 
 void Incoming::start() {
-    if (!surveyed_) {
-        status_.keep_first(attempt([&] { buffer_ = memory::survey(buffer_.layout, {0, bytes_}); }));
+    if (!classified_) {
+        status_.keep_first(attempt([&] {
+            buffer_ = memory::classify(buffer_.layout, {0, bytes_});
+        }));
     }
     if (route_ == Route::eager) {
         step_ = offer_.on_loan ? Step::mapping : Step::awaiting_data;
@@ -70,18 +72,18 @@ void Incoming::start() {
 }
 
 // Nothing while the sender has yet to grant some of its handles.
-std::optional<std::vector<copy::Source>> Incoming::sources_in(const cuda::ContextPtr& context) {
+std::optional<std::vector<exec::Source>> Incoming::sources_in(const cuda::ContextPtr& context) {
     const layout::Range wanted{0, bytes_};
-    std::vector<copy::Source> sources;
+    std::vector<exec::Source> sources;
     if (services_.is_self(peer_)) {
-        if (services_.copier.sole_context(memory::survey(offer_.layout, wanted)) != context) {
+        if (services_.copier.sole_context(memory::classify(offer_.layout, wanted)) != context) {
             throw Error(Code::cuda, "the two buffers belong to different contexts");
         }
-        sources.push_back({offer_.layout, copy::kAnywhere, wanted, nullptr});
+        sources.push_back({offer_.layout, kernel::kAnywhere, wanted, nullptr});
         return sources;
     }
     // A message's handles lie side by side here too, so each run of them is one source.
-    const auto holds = std::make_shared<std::vector<copy::Hold>>();
+    const auto holds = std::make_shared<std::vector<exec::Hold>>();
     holds->reserve(offer_.segments.size());
     bool complete = true;
     for (const auto& [shared, stream] : offer_.segments) {
@@ -93,7 +95,7 @@ std::optional<std::vector<copy::Source>> Incoming::sources_in(const cuda::Contex
         }
         holds->push_back(std::move(import->hold));
         const layout::Range here{import->address, import->address + shared.addresses.size()};
-        copy::Source source{offer_.layout.shifted(here.begin - shared.addresses.begin), here, part,
+        exec::Source source{offer_.layout.shifted(here.begin - shared.addresses.begin), here, part,
                             holds};
         if (sources.empty() || !sources.back().absorb(source)) {
             sources.push_back(std::move(source));
@@ -116,7 +118,7 @@ void Incoming::start_direct() {
         throw Error(Code::buffer, "the receive buffer is not all in the memory of one GPU");
     }
     if (const auto sources = sources_in(context)) {
-        ticket_ = std::make_shared<copy::Ticket>(route_);
+        ticket_ = std::make_shared<exec::Ticket>(route_);
         services_.copier.transfer(*sources, buffer_, ticket_);
         step_ = Step::copying;
     }
@@ -149,7 +151,7 @@ void Incoming::pull(const std::string& reason) {
 
 void Incoming::unpack_data() {
     const Trace trace("eager", "unpack");
-    ticket_ = std::make_shared<copy::Ticket>(Route::eager);
+    ticket_ = std::make_shared<exec::Ticket>(Route::eager);
     if (status_.ok()) {
         services_.copier.unpack(std::span(data_).first(static_cast<std::size_t>(bytes_)), buffer_,
                                 0, ticket_);

@@ -44,7 +44,7 @@ class Incoming : public Transfer {
     [[nodiscard]] bool loan_over() const { return !data_.empty() || sender_failed_; }
     void start();
     void start_direct();
-    std::optional<std::vector<copy::Source>> sources_in(const cuda::ContextPtr& context);
+    std::optional<std::vector<exec::Source>> sources_in(const cuda::ContextPtr& context);
     void give_up_direct(const std::string& reason);
     void tell_lender(Borrowing outcome);
     void pull(const std::string& reason);
@@ -61,14 +61,14 @@ class Incoming : public Transfer {
 
     ucxvmm_operation* operation_ = nullptr;
     memory::Buffer buffer_;
-    bool surveyed_ = false;
+    bool classified_ = false;
     std::int64_t bytes_ = 0;  // as much of the message as fits
     Step step_ = Step::unmatched;
     Route route_;
     Bytes data_;
     bool confirmed_ = false;
     bool sender_failed_ = false;
-    copy::TicketPtr ticket_;
+    exec::TicketPtr ticket_;
     Intake intake_;
     FlightPtr flight_ = std::make_shared<Flight>();
     Status status_;

@@ -42,7 +42,7 @@ void Intake::expect(Range range, std::int64_t most) {
 }
 
 void Intake::on_chunk(std::unique_ptr<Chunk> chunk) {
-    expect(chunk->range(), copy::kChunkBytes);
+    expect(chunk->range(), exec::kChunkBytes);
     chunks_.push_back(std::move(chunk));
 }
 
@@ -84,9 +84,9 @@ void Intake::on_relay(Reader in) {
         return answer(range, status);
     }
     const std::int64_t here = import.address + (address - slab.addresses.begin);
-    const copy::Source source{layout::bytes_at(here - range.begin, range.end), copy::kAnywhere,
+    const exec::Source source{layout::bytes_at(here - range.begin, range.end), kernel::kAnywhere,
                               range, std::move(import.hold)};
-    relayed_.push_back({range, std::make_shared<copy::Ticket>(Route::relay)});
+    relayed_.push_back({range, std::make_shared<exec::Ticket>(Route::relay)});
     services_.copier.transfer({&source, 1}, buffer_, relayed_.back().copying);
 }
 
@@ -104,7 +104,7 @@ std::byte* Intake::place_for_gpu(Piece& piece) {
     const std::int64_t size = piece.range.size();
     const std::int64_t held = services_.peers[peer_].fetching_bytes;
     auto lease =
-        services_.copier.try_claim(copy::Use::receiving, on_device, {size, size, held}, buffer_);
+        services_.copier.try_claim(exec::Use::receiving, on_device, {size, size, held}, buffer_);
     // It waits only for what its own peer will give back. Other peers may be out of MPI.
     if (!lease && held > 0) {
         return nullptr;
@@ -151,7 +151,7 @@ bool Intake::settle(Piece& piece) {
     if (!piece.unpacking) {
         const Trace trace(name_of(route_), "unpack");
         status_.keep_first(piece.fetching->status);
-        piece.unpacking = std::make_shared<copy::Ticket>(Route::pipeline);
+        piece.unpacking = std::make_shared<exec::Ticket>(Route::pipeline);
         if (status_.ok() && piece.lease.size > 0) {
             services_.copier.unpack(piece.lease, buffer_, piece.range.begin, piece.unpacking);
         } else if (status_.ok() && !piece.scratch.empty()) {

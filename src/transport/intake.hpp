@@ -30,17 +30,17 @@ class Intake {
   private:
     struct Piece {
         layout::Range range;
-        copy::Lease lease;  // if it is staged for a GPU
+        exec::Lease lease;  // if it is staged for a GPU
         Bytes scratch;      // for a host buffer with gaps, or if other peers hold the staging
         registration::Handle registration;
         FlightPtr fetching = std::make_shared<Flight>();
-        copy::TicketPtr unpacking;
+        exec::TicketPtr unpacking;
         std::int64_t staged_bytes = 0;  // counted against the peer
     };
 
     struct Relayed {
         layout::Range range;
-        copy::TicketPtr copying;
+        exec::TicketPtr copying;
     };
 
     void expect(layout::Range range, std::int64_t most);

@@ -46,7 +46,7 @@ ucp_datatype_t Landing::datatype() {
 }
 
 void Landing::accept(std::int64_t position, std::span<const std::byte> fragment) {
-    if (target_.surveyed && !target_.buffer.touches_gpu()) {
+    if (target_.classified && !target_.buffer.touches_gpu()) {
         layout::unpack(fragment.data(), target_.buffer.layout,
                        {position, position + std::ssize(fragment)});
         return;
@@ -64,14 +64,14 @@ void Landing::flush() {
     }
     const Trace trace("stock", "unpack");
     const layout::Range range{gathered_from_, gathered_from_ + std::ssize(gathered_)};
-    if (!target_.surveyed) {
-        target_.buffer = memory::survey(target_.buffer.layout, range);
+    if (!target_.classified) {
+        target_.buffer = memory::classify(target_.buffer.layout, range);
     }
     const memory::Buffer& buffer = target_.buffer;
     reached_gpu_ = reached_gpu_ || buffer.touches_gpu();
     if (!ticket_) {
         const bool whole_and_short = range.size() == bytes_ && bytes_ <= kEagerBytes;
-        ticket_ = std::make_shared<copy::Ticket>(whole_and_short ? Route::eager : Route::pipeline);
+        ticket_ = std::make_shared<exec::Ticket>(whole_and_short ? Route::eager : Route::pipeline);
     }
     services_.copier.unpack(gathered_, buffer, range.begin, ticket_);
     if (gathered_.size() >= kGatherBytes) {

@@ -38,7 +38,7 @@ class Landing : public Transfer {
     Bytes gathered_;  // fragments are too small to be worth a job each
     std::int64_t gathered_from_ = 0;
     bool reached_gpu_ = false;
-    copy::TicketPtr ticket_;
+    exec::TicketPtr ticket_;
     Status status_;
     std::uint64_t tag_ = 0;
     std::int64_t bytes_ = 0;

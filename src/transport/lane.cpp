@@ -20,7 +20,7 @@ constexpr unsigned kPollsPerClockReading = 64;
 
 }  // namespace
 
-Lane::Lane(const ucxvmm_job& job, copy::Copier& copier, registration::Registrar& registrar,
+Lane::Lane(const ucxvmm_job& job, exec::Copier& copier, registration::Registrar& registrar,
            int index, ucp_worker_h worker)
     : services_(job, copier, registrar, index, worker), worker_(worker) {}
 
@@ -109,8 +109,8 @@ void Lane::on_wish(PeerId peer, Reader in) {
                            [&](Writer& out) { out.put_status(status); });
 }
 
-void Lane::on_granted(PeerId peer, Reader in) {
-    services_.imports.granted(peer, in.get_status());
+void Lane::on_on_reply(PeerId peer, Reader in) {
+    services_.imports.on_reply(peer, in.get_status());
     services_.send_wish(peer);
     for (const std::uint64_t number : std::exchange(services_.peers[peer].awaiting_grant, {})) {
         if (incoming_.contains({peer, number})) {
@@ -147,7 +147,7 @@ void Lane::handle(const Message& message) {
         case Verb::wish:
             return on_wish(key.first, message.body);
         case Verb::granted:
-            return on_granted(key.first, message.body);
+            return on_on_reply(key.first, message.body);
         case Verb::done:
             return wake_outgoing(key.second).on_done(message.body);
         case Verb::borrowed:

@@ -27,7 +27,7 @@ class Lane : Immovable {
         std::optional<Target> target;
     };
 
-    Lane(const ucxvmm_job& job, copy::Copier& copier, registration::Registrar& registrar, int index,
+    Lane(const ucxvmm_job& job, exec::Copier& copier, registration::Registrar& registrar, int index,
          ucp_worker_h worker);
 
     // With a failure, the message takes its place in the order, and both sides then fail.
@@ -91,7 +91,7 @@ class Lane : Immovable {
     void on_offer(const Message& message);
     void on_borrowed(Key key, Reader in);
     void on_wish(PeerId peer, Reader in);
-    void on_granted(PeerId peer, Reader in);
+    void on_on_reply(PeerId peer, Reader in);
     template <class Side>
     Side& wake(Side& transfer);
     template <class Side>

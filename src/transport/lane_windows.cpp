@@ -69,7 +69,7 @@ void Lane::on_get(const Message& message) {
     const Status status = attempt([&] {
         read.throw_if_failed();
         const layout::Layout layout = locate(access);
-        start(peer, {tag}, memory::survey(layout, {0, layout.size()}), nullptr);
+        start(peer, {tag}, memory::classify(layout, {0, layout.size()}), nullptr);
     });
     if (!status.ok()) {
         services_.channel.send(peer, Verb::refused, tag, services_.chores,

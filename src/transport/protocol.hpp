@@ -34,11 +34,11 @@ inline constexpr std::size_t kFragmentBytes = std::size_t{32} << 10;
 using PeerId = std::uint32_t;
 
 inline PeerId id_of(ucxvmm_peer peer) {
-    return static_cast<PeerId>(peer.rank * UCXVMM_MAX_LANES + peer.lane);
+    return static_cast<PeerId>(peer.rank * UCXVMM_MAX_VCIS + peer.vci);
 }
 
 inline ucxvmm_peer peer_of(PeerId id) {
-    return {static_cast<int>(id / UCXVMM_MAX_LANES), static_cast<int>(id % UCXVMM_MAX_LANES)};
+    return {static_cast<int>(id / UCXVMM_MAX_VCIS), static_cast<int>(id % UCXVMM_MAX_VCIS)};
 }
 
 enum class Verb : std::uint64_t {

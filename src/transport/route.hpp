@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/stats.hpp"
-#include "memory/survey.hpp"
+#include "memory/classify.hpp"
 #include "registration/plan.hpp"
 #include "ucxvmm/netmod.h"
 

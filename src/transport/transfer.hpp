@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "base/immovable.hpp"
-#include "copy/copier.hpp"
+#include "exec/copier.hpp"
 #include "layout/canonical.hpp"
 #include "layout/wire.hpp"
 #include "peer/exports.hpp"
@@ -35,7 +35,7 @@ struct PeerState {
 
 // What the transfers of one lane work with.
 struct Services {
-    Services(const ucxvmm_job& the_job, copy::Copier& the_copier,
+    Services(const ucxvmm_job& the_job, exec::Copier& the_copier,
              registration::Registrar& the_registrar, int lane, ucp_worker_h worker)
         : job(the_job),
           copier(the_copier),
@@ -92,7 +92,7 @@ struct Services {
 
     // Asks a peer for the next VMM handles that we lack, if any.
     void send_wish(PeerId peer) {
-        if (const auto wish = imports.next_wish(peer)) {
+        if (const auto wish = imports.next_request(peer)) {
             channel.send(peer, Verb::wish, 0, chores, [&](Writer& out) {
                 out.put(wish->mailbox);
                 out.put_all(wish->ids);
@@ -104,7 +104,7 @@ struct Services {
     Clock::time_point time() { return now ? *now : now.emplace(Clock::now()); }
 
     const ucxvmm_job& job;
-    copy::Copier& copier;
+    exec::Copier& copier;
     registration::Registrar& registrar;
     Channel channel;
     peer::Exports exports;
@@ -119,19 +119,19 @@ inline memory::Buffer nowhere(std::int64_t bytes) {
     return {layout::bytes_at(0, bytes), {}, true};
 }
 
-// A receive buffer. It is surveyed when the receive is posted, which is usually before anyone
+// A receive buffer. It is classified when the receive is posted, which is usually before anyone
 // waits for it. That fails if the allocation is shorter than the type, yet it may hold the message.
 struct Target {
-    explicit Target(memory::Buffer whole) : buffer(std::move(whole)), surveyed(true) {}
+    explicit Target(memory::Buffer whole) : buffer(std::move(whole)), classified(true) {}
     explicit Target(const layout::Layout& layout) : buffer{layout, {}} {
-        surveyed = attempt([&] { buffer = memory::survey(layout, {0, layout.size()}); }).ok();
+        classified = attempt([&] { buffer = memory::classify(layout, {0, layout.size()}); }).ok();
     }
     // Takes a message, stores none of it, and fails at both ends.
     Target(std::int64_t bytes, Status why)
-        : buffer(nowhere(bytes)), surveyed(true), failure(std::move(why)) {}
+        : buffer(nowhere(bytes)), classified(true), failure(std::move(why)) {}
 
     memory::Buffer buffer;
-    bool surveyed;
+    bool classified;
     Status failure;
 };
 

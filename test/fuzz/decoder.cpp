@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "copy/kernel_body.hpp"
-#include "copy/plan.hpp"
-#include "copy/program.hpp"
+#include "kernel/copy_body.hpp"
+#include "kernel/jobs.hpp"
+#include "kernel/program.hpp"
 #include "test/unit/random_layout.hpp"
 #include "transport/protocol.hpp"
 
@@ -52,17 +52,17 @@ struct Bounds {
 void run_kernel(const layout::Layout& layout, Range window, Range stream) {
     const layout::Layout packed =
         layout::bytes_at(1 << 20, std::min<std::int64_t>(stream.size(), 256));
-    std::vector<copy::PlannedJob> jobs;
-    copy::plan({{layout, stream.end - packed.size(), window}, {packed}, packed.size()}, jobs);
+    std::vector<kernel::PlannedJob> jobs;
+    kernel::plan({{layout, stream.end - packed.size(), window}, {packed}, packed.size()}, jobs);
     for (auto& [job, from_program, to_program] : jobs) {
         Bounds bounds{window, packed.span(), {}};
         if (from_program) {
-            bounds.program = copy::compile_program(*from_program);
+            bounds.program = kernel::compile_program(*from_program);
             job.from.program = Bounds::kProgram;
         }
         job.blocks = 1;
         for (std::uint32_t thread = 0; thread < std::min<std::uint64_t>(job.words, 16); ++thread) {
-            copy::run_job(bounds, job, 0, thread);
+            kernel::run_job(bounds, job, 0, thread);
         }
     }
 }

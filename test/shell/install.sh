@@ -17,8 +17,10 @@ destdir_gets_every_part() {
         include/ucxvmm/ucxvmm.h share/man/man1/ucxvmm-{graft,info}.1; do
         [[ -s $staged$prefix/$part ]] || { echo "$part is missing" && return 1; }
     done
-    diff -r -x ucxvmm -x .clang-tidy "$root/src/netmod" "$staged$prefix/share/ucxvmm/netmod" &&
-        ! grep -rlF "$staged" "$staged"
+    for part in "$root"/src/mpich/{*.m*,*/ucxvmm_*}; do
+        cmp "$part" "$staged$prefix/share/ucxvmm/netmod/${part##*/}" || return
+    done
+    ! grep -rlF "$staged" "$staged"
 }
 
 the_library_exports_only_its_headers() {

@@ -12,7 +12,7 @@
 #include <mutex>
 #include <optional>
 
-#include "copy/job.hpp"
+#include "kernel/job.hpp"
 #include "test/sim/physical.hpp"
 
 namespace sim {
@@ -103,9 +103,9 @@ class KernelMemory {
         return word<Word>(address);
     }
     void prefetch(std::int64_t address) const { (void)word<char>(address); }
-    [[nodiscard]] const ucxvmm::copy::Job& job(std::int64_t address) const {
-        return *reinterpret_cast<const ucxvmm::copy::Job*>(
-            at(static_cast<std::uintptr_t>(address), sizeof(ucxvmm::copy::Job)));
+    [[nodiscard]] const ucxvmm::kernel::Job& job(std::int64_t address) const {
+        return *reinterpret_cast<const ucxvmm::kernel::Job*>(
+            at(static_cast<std::uintptr_t>(address), sizeof(ucxvmm::kernel::Job)));
     }
     template <class Word>
     [[nodiscard]] Word load(std::int64_t address) const {

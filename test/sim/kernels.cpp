@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "bench/plain_copy.hpp"
-#include "copy/fold_body.hpp"
 #include "examples/halo_stencil.hpp"
+#include "kernel/reduce_body.hpp"
 #include "test/sim/address_space.hpp"
 #include "test/sim/calls.hpp"
 #include "test/sim/device.hpp"
@@ -17,7 +17,7 @@
 using sim::call;
 using sim::KernelMemory;
 using sim::require;
-namespace copy = ucxvmm::copy;
+namespace kernel = ucxvmm::kernel;
 
 namespace {
 
@@ -48,7 +48,7 @@ T parameter(void** parameters, int index) {
 // One of the library's, each of which ends with a signal.
 template <class Batch, void (*Run)(const KernelMemory&, const Batch&, std::uint32_t, std::uint32_t)>
 Work signalling(Grid grid, void** parameters) {
-    require(grid.threads == copy::kThreads);
+    require(grid.threads == kernel::kThreads);
     return [grid, batch = parameter<Batch>(parameters, 0)](const KernelMemory& memory) {
         grid.run([&](unsigned block, unsigned thread) { Run(memory, batch, block, thread); });
         CUstream_st::count_as_done();
@@ -109,11 +109,11 @@ CUresult cuModuleUnload(CUmodule hmod) {
 
 CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule /*module*/, const char* name) {
     static std::array<CUfunc_st, 8> kernels = {
-        {{"ucxvmm_copy_one", signalling<copy::Batch<1>, copy::run_batch>},
-         {"ucxvmm_copy_few", signalling<copy::Batch<copy::kFewJobs>, copy::run_batch>},
-         {"ucxvmm_copy_many", signalling<copy::Batch<copy::kBatchJobs>, copy::run_batch>},
-         {"ucxvmm_copy_listed", signalling<copy::ListedBatch, copy::run_listed>},
-         {"ucxvmm_fold", signalling<copy::Fold, copy::run_fold>},
+        {{"ucxvmm_copy_one", signalling<kernel::Batch<1>, kernel::run_batch>},
+         {"ucxvmm_copy_few", signalling<kernel::Batch<kernel::kFewJobs>, kernel::run_batch>},
+         {"ucxvmm_copy_many", signalling<kernel::Batch<kernel::kBatchJobs>, kernel::run_batch>},
+         {"ucxvmm_copy_listed", signalling<kernel::ListedBatch, kernel::run_listed>},
+         {"ucxvmm_reduce", signalling<kernel::Reduction, kernel::run_reduction>},
          {"halo_step", halo_step},
          {"plain_copy", plain_copy},
          {"wait_for_flag", wait_for_flag}}};

@@ -1,13 +1,13 @@
 // The plans of all ranks, played against each other, at more ranks than a test can start. No send
 // completes before its receive is posted.
-#include "collective/plan.hpp"
+#include "coll/steps.hpp"
 
 #include <cstring>
 #include <numeric>
 
 #include "test/support/checks.hpp"
 
-namespace ucxvmm::collective {
+namespace ucxvmm::coll {
 namespace {
 
 using kit::Bytes;
@@ -197,4 +197,4 @@ TEST(Plans, OnlyForPiecesTooLongToGoEagerly) {
 }
 
 }  // namespace
-}  // namespace ucxvmm::collective
+}  // namespace ucxvmm::coll

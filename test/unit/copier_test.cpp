@@ -1,11 +1,11 @@
 // The kernels, against offsets worked out without them.
-#include "copy/copier.hpp"
+#include "exec/copier.hpp"
 
 #include "layout/host_copy.hpp"
 #include "test/support/checks.hpp"
 #include "test/unit/random_layout.hpp"
 
-namespace ucxvmm::copy {
+namespace ucxvmm::exec {
 namespace {
 
 using kit::Kind;
@@ -21,8 +21,8 @@ struct Placed {
         : shift(lead - layout.span().begin),
           memory(kind, static_cast<std::size_t>(lead + layout.span().size())),
           mirror(kit::pattern(memory.size(), seed)),
-          buffer(memory::survey(layout.shifted(address_of(memory.data()) + shift),
-                                {0, layout.size()})) {
+          buffer(memory::classify(layout.shifted(address_of(memory.data()) + shift),
+                                  {0, layout.size()})) {
         memory.write(mirror);
     }
 
@@ -303,4 +303,4 @@ TEST(Staging, PeersThatGiveNothingBackLeaveSomeForTheNext) {
 }
 
 }  // namespace
-}  // namespace ucxvmm::copy
+}  // namespace ucxvmm::exec

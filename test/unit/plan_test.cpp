@@ -1,12 +1,12 @@
 #include <gtest/gtest.h>
 
 #include "base/error.hpp"
-#include "copy/kernel_body.hpp"
-#include "copy/program.hpp"
-#include "copy/reorder.hpp"
+#include "kernel/copy_body.hpp"
+#include "kernel/program.hpp"
+#include "kernel/reorder.hpp"
 #include "layout/canonical.hpp"
 
-namespace ucxvmm::copy {
+namespace ucxvmm::kernel {
 namespace {
 
 using layout::bytes_at;
@@ -100,4 +100,4 @@ TEST(Reorder, ABlockOfThreadsCoversASquareOfATranspose) {
 }
 
 }  // namespace
-}  // namespace ucxvmm::copy
+}  // namespace ucxvmm::kernel

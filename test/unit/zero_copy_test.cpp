@@ -53,7 +53,7 @@ class ZeroCopy : public testing::Test {
                                  results.push_back(result->code);
                              }};
         registrations.clear();
-        copy::Copier copier;
+        exec::Copier copier;
         registration::Registrar registrar(kOdp, [&](const registration::Plan& plan) {
             if (faults.every_registration || std::ssize(registrations) == faults.registration) {
                 registrations.emplace_back();
@@ -89,7 +89,7 @@ class ZeroCopy : public testing::Test {
         const std::uint64_t received = counted.received_messages;
         std::array<ucxvmm_operation, 2> operations{};
         results.clear();
-        memory::Buffer buffer = memory::survey(shape(from_block, from.data()), {0, kBytes});
+        memory::Buffer buffer = memory::classify(shape(from_block, from.data()), {0, kBytes});
         std::optional<kit::Failing> failing;
         if (faults.driver >= 0) {
             failing.emplace("*", faults.driver, 1);

@@ -1,0 +1,253 @@
+#include "coll/steps.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace ucxvmm::coll {
+namespace {
+
+// Pieces start on a cache line of the GPU's, which is also a multiple of every number's size.
+constexpr std::int64_t kLine = 128;
+
+std::int64_t round_up(std::int64_t bytes) {
+    return (bytes + kLine - 1) / kLine * kLine;
+}
+
+// A tree sends all the data log(ranks) times in a row. Scattering and gathering it takes two.
+bool scatters(int ranks, std::int64_t bytes) {
+    return ranks > 4 && bytes / ranks > UCXVMM_EAGER_BYTES;
+}
+
+// Where each of `count` nearly equal pieces starts, and then the end.
+std::vector<std::int64_t> even_cuts(std::int64_t bytes, int count) {
+    std::vector<std::int64_t> cuts;
+    for (int i = 0; i <= count; ++i) {
+        cuts.push_back(std::min(bytes, i * round_up((bytes + count - 1) / count)));
+    }
+    return cuts;
+}
+
+class Planner {
+  public:
+    explicit Planner(const ucxvmm_collective& collective) : call_(collective) {}
+
+    void broadcast_by_tree();
+    void broadcast_in_pieces();
+    void exchange();
+    void reduce();
+
+    Plan take() { return std::move(plan_); }
+
+  private:
+    void add(const ucxvmm_step& step) {
+        if (std::max(step.from.bytes, step.to.bytes) > 0) {
+            plan_.steps.push_back(step);
+        }
+    }
+    void send(int peer, ucxvmm_slice from) { add({UCXVMM_SEND, peer, from, {}}); }
+    void receive(int peer, ucxvmm_slice to) { add({UCXVMM_RECEIVE, peer, {}, to}); }
+    void copy(ucxvmm_slice from, ucxvmm_slice to) { add({UCXVMM_COPY, 0, from, to}); }
+    void wait() { plan_.steps.push_back({UCXVMM_WAIT}); }
+
+    ucxvmm_slice scratch(std::int64_t at, std::int64_t bytes) {
+        plan_.scratch_bytes = std::max(plan_.scratch_bytes, at + bytes);
+        return {UCXVMM_SCRATCH, at, bytes};
+    }
+
+    [[nodiscard]] int wrap(int rank) const { return (rank + call_.ranks) % call_.ranks; }
+
+    // Calls each(distance, index in its round) from 1 up to `members`, and done(count) after each
+    // round's wait.
+    template <class Each, class Done>
+    void in_rounds(int members, Each each, Done done) {
+        for (int first = 1; first < members; first += kPeersAtOnce) {
+            const int count = std::min(kPeersAtOnce, members - first);
+            for (int i = 0; i < count; ++i) {
+                each(first + i, i);
+            }
+            wait();
+            done(count);
+        }
+    }
+
+    template <class Each>
+    void in_rounds(int members, Each each) {
+        in_rounds(
+            members, [&](int distance, int /*index*/) { each(distance); }, [](int /*count*/) {});
+    }
+
+    void reduce_pass(const std::vector<std::int64_t>& cuts, std::int64_t skip, std::int64_t slot);
+
+    const ucxvmm_collective& call_;
+    Plan plan_;
+};
+
+void Planner::broadcast_by_tree() {
+    const ucxvmm_slice all{UCXVMM_OUTPUT_BLOCK, 0, call_.bytes};
+    const int place = wrap(call_.rank - call_.root);
+    const auto above = static_cast<int>(std::bit_floor(static_cast<unsigned>(place)));
+    if (place > 0) {
+        receive(wrap(call_.rank - above), all);
+        wait();
+    }
+    for (int reach = std::max(1, 2 * above); place + reach < call_.ranks; reach *= 2) {
+        send(wrap(call_.rank + reach), all);
+    }
+    wait();
+}
+
+// The root gives each other rank a piece, and they give theirs to each other.
+void Planner::broadcast_in_pieces() {
+    const ucxvmm_slice all{UCXVMM_OUTPUT_BLOCK, 0, call_.bytes};
+    const int others = call_.ranks - 1;
+    const std::vector<std::int64_t> cuts = even_cuts(call_.bytes, others);
+    const auto piece = [&](int index) -> ucxvmm_slice {
+        const auto i = static_cast<std::size_t>(index % others);
+        return {call_.adjacent ? UCXVMM_OUTPUT : UCXVMM_SCRATCH, cuts[i], cuts[i + 1] - cuts[i]};
+    };
+    const auto owner = [&](int index) { return wrap(call_.root + 1 + index % others); };
+    if (call_.rank == call_.root) {
+        if (!call_.adjacent) {
+            copy(all, scratch(0, call_.bytes));
+        }
+        in_rounds(call_.ranks,
+                  [&](int distance) { send(owner(distance - 1), piece(distance - 1)); });
+        return;
+    }
+    const int mine = wrap(call_.rank - call_.root) - 1;
+    receive(call_.root, piece(mine));
+    wait();
+    in_rounds(others, [&](int distance) {
+        receive(owner(mine + others - distance), piece(mine + others - distance));
+        send(owner(mine + distance), piece(mine));
+    });
+    if (!call_.adjacent) {
+        copy(scratch(0, call_.bytes), all);
+    }
+}
+
+// At each turn the ranks are in pairs, and all take the turns in one order. So a rank may group
+// them into rounds as it likes.
+void Planner::exchange() {
+    const auto output = [&](int peer) -> ucxvmm_slice {
+        return {UCXVMM_OUTPUT_BLOCK, peer, call_.received[peer]};
+    };
+    const bool gathers = call_.pattern == UCXVMM_ALLGATHER;
+    int peers = 0;
+    std::int64_t saved = 0;
+    for (int turn = 0; turn < call_.ranks; ++turn) {
+        const int peer = wrap(turn - call_.rank);
+        if (peer == call_.rank && call_.in_place) {
+            continue;
+        }
+        ucxvmm_slice from{UCXVMM_INPUT_BLOCK, gathers ? 0 : peer, call_.bytes};
+        const bool saves = call_.in_place && !gathers;
+        if (++peers > kPeersAtOnce || (saves && saved + call_.received[peer] > kScratchBytes)) {
+            wait();
+            peers = 1;
+            saved = 0;
+        }
+        if (saves) {
+            from = scratch(saved, call_.received[peer]);
+            saved += round_up(from.bytes);
+            copy(output(peer), from);
+        } else if (call_.in_place) {
+            from = output(call_.rank);
+        }
+        // On a GPU a message to oneself shares a launch with the others, which a copy does not.
+        if (peer == call_.rank && !call_.on_gpu) {
+            copy(from, output(peer));
+        } else {
+            receive(peer, output(peer));
+            send(peer, from);
+        }
+    }
+    wait();
+}
+
+// Of each rank's piece, the `slot` bytes that follow the first `skip`.
+void Planner::reduce_pass(const std::vector<std::int64_t>& cuts, std::int64_t skip,
+                          std::int64_t slot) {
+    const auto piece = [&](ucxvmm_area area, int rank) -> ucxvmm_slice {
+        const auto i = static_cast<std::size_t>(wrap(rank));
+        return {area, cuts[i] + skip,
+                std::clamp<std::int64_t>(cuts[i + 1] - cuts[i] - skip, 0, slot)};
+    };
+    const int self = call_.rank;
+    ucxvmm_slice so_far = piece(UCXVMM_INPUT, self);
+    const std::int64_t bytes = so_far.bytes;
+    const std::int64_t spacing = round_up(bytes);
+    const bool keeps_share = call_.pattern == UCXVMM_REDUCE_SCATTER;
+    const ucxvmm_slice output =
+        keeps_share ? ucxvmm_slice{UCXVMM_OUTPUT, skip, bytes} : piece(UCXVMM_OUTPUT, self);
+    // A scatter in place writes where the input of other pieces lies, until they have left.
+    const bool aside =
+        keeps_share ? call_.in_place : call_.pattern == UCXVMM_REDUCE && self != call_.root;
+    const ucxvmm_slice result =
+        aside ? scratch(std::min(call_.ranks - 1, kPeersAtOnce) * spacing, bytes) : output;
+
+    in_rounds(
+        call_.ranks,
+        [&](int distance, int index) {
+            receive(wrap(self - distance), scratch(index * spacing, bytes));
+            send(wrap(self + distance), piece(UCXVMM_INPUT, self + distance));
+        },
+        [&](int count) {
+            add({UCXVMM_REDUCE_PARTS, 0, so_far, result, count, spacing});
+            so_far = result;
+        });
+
+    if (keeps_share && aside) {
+        copy(result, output);
+    } else if (aside) {
+        send(call_.root, result);
+        wait();
+    } else if (!keeps_share) {
+        in_rounds(call_.ranks, [&](int distance) {
+            receive(wrap(self - distance), piece(UCXVMM_OUTPUT, self - distance));
+            if (call_.pattern == UCXVMM_ALLREDUCE) {
+                send(wrap(self + distance), result);
+            }
+        });
+    }
+}
+
+// One rank computes each piece, in a fixed order. So all get the same bits, every time.
+void Planner::reduce() {
+    std::vector<std::int64_t> cuts = even_cuts(call_.bytes, call_.ranks);
+    if (call_.pattern == UCXVMM_REDUCE_SCATTER) {
+        std::partial_sum(call_.received, call_.received + call_.ranks, cuts.begin() + 1);
+    }
+    std::int64_t longest = 0;
+    for (std::size_t i = 1; i < cuts.size(); ++i) {
+        longest = std::max(longest, cuts[i] - cuts[i - 1]);
+    }
+    const std::int64_t slot =
+        kScratchBytes / std::min(call_.ranks, kPeersAtOnce + 1) / kLine * kLine;
+    for (std::int64_t skip = 0; skip < longest; skip += slot) {
+        reduce_pass(cuts, skip, slot);
+    }
+}
+
+}  // namespace
+
+bool pays(ucxvmm_pattern pattern, int ranks, std::int64_t bytes) {
+    const bool tree = pattern == UCXVMM_BROADCAST && ranks <= kPeersAtOnce;
+    return ranks > 1 && (tree ? bytes : bytes / ranks) > UCXVMM_EAGER_BYTES;
+}
+
+Plan plan(const ucxvmm_collective& collective) {
+    Planner planner(collective);
+    if (collective.pattern == UCXVMM_BROADCAST) {
+        scatters(collective.ranks, collective.bytes) ? planner.broadcast_in_pieces()
+                                                     : planner.broadcast_by_tree();
+    } else if (collective.pattern == UCXVMM_ALLGATHER || collective.pattern == UCXVMM_ALLTOALL) {
+        planner.exchange();
+    } else {
+        planner.reduce();
+    }
+    return planner.take();
+}
+
+}  // namespace ucxvmm::coll

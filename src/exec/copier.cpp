@@ -1,0 +1,376 @@
+#include "exec/copier.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/trace.hpp"
+#include "kernel/reorder.hpp"
+#include "layout/canonical.hpp"
+#include "layout/host_copy.hpp"
+
+namespace ucxvmm::exec {
+namespace {
+
+std::vector<Range> gpu_addresses(const Buffer& buffer) {
+    std::vector<Range> addresses;
+    addresses.reserve(buffer.segments.size());
+    for (const memory::Segment& segment : buffer.segments) {
+        addresses.push_back(segment.mapping.addresses);
+    }
+    return addresses;
+}
+
+bool alike(const memory::Mapping& a, const memory::Mapping& b) {
+    return a.context == b.context && a.device == b.device;
+}
+
+Writes writes_to(const Buffer& buffer) {
+    const bool own =
+        std::all_of(buffer.segments.begin(), buffer.segments.end(), [](const auto& segment) {
+            return segment.mapping.kind != memory::Kind::managed &&
+                   segment.mapping.kind != memory::Kind::vmm_host;
+        });
+    return own ? Writes::own_memory : Writes::anywhere;
+}
+
+void enqueue_reordered(Engine& engine, const Copy& copy, Writes writes, const TicketPtr& ticket,
+                       const Hold& hold) {
+    const std::vector<Copy> parts = reorder(copy);
+    for (const Copy& part : parts.empty() ? std::span(&copy, 1) : std::span(parts)) {
+        engine.enqueue(part, writes, ticket, hold);
+    }
+}
+
+// Host memory comes here only if the driver at first failed to say what it is.
+void copy_on_host(const Buffer& from, std::int64_t from_position, const Buffer& to,
+                  std::int64_t to_position, std::int64_t bytes) {
+    const Lease packed = heap_lease(bytes);
+    layout::pack(from.layout, {from_position, from_position + bytes}, packed.data);
+    layout::unpack(packed.data, to.layout, {to_position, to_position + bytes});
+}
+
+}  // namespace
+
+bool Source::absorb(const Source& next) {
+    if (next.layout.origin != layout.origin || next.window.begin != window.end) {
+        return false;
+    }
+    window.end = next.window.end;
+    stream = layout::hull(stream, next.stream);
+    return true;
+}
+
+// Memory that belongs to no context can go to any engine on its device.
+Engine& Copier::engine_for(const memory::Mapping& mapping) {
+    for (auto engine = engines_.begin(); engine != engines_.end();) {
+        cuda::Context& context = *(*engine)->context();
+        if (mapping.context != nullptr ? context.handle() != mapping.context
+                                       : context.device() != mapping.device) {
+            ++engine;
+        } else if (mapping.context != nullptr ? context.alive_with(mapping.id) : context.alive()) {
+            return **engine;
+        } else {
+            engine = engines_.erase(engine);
+        }
+    }
+    return *engines_.emplace_back(
+        std::make_unique<Engine>(std::make_shared<cuda::Context>(mapping.context, mapping.device)));
+}
+
+std::vector<Copier::Share> Copier::shares_of(const Buffer& buffer) {
+    std::vector<Share> shares;
+    const memory::Mapping* previous = nullptr;
+    for (const auto& [mapping, stream] : buffer.segments) {
+        Engine* engine = previous != nullptr && alike(*previous, mapping) ? shares.back().engine
+                                                                          : &engine_for(mapping);
+        previous = &mapping;
+        // Between two segments there can only be gaps, or bytes that are the CPU's to move.
+        if (!shares.empty() && shares.back().engine == engine &&
+            (!buffer.on_host || shares.back().window.end == mapping.addresses.begin)) {
+            shares.back().window.end = mapping.addresses.end;
+            shares.back().stream = layout::hull(shares.back().stream, stream);
+        } else {
+            shares.push_back({engine, mapping.addresses, stream});
+        }
+    }
+    return shares;
+}
+
+Engine* Copier::sole_engine(const Buffer& buffer) {
+    if (buffer.on_host) {
+        return nullptr;
+    }
+    const auto unlike = std::adjacent_find(
+        buffer.segments.begin(), buffer.segments.end(),
+        [](const auto& a, const auto& b) { return !alike(a.mapping, b.mapping); });
+    if (unlike == buffer.segments.end() && buffer.touches_gpu()) {
+        return &engine_for(buffer.segments.front().mapping);
+    }
+    const std::vector<Share> shares = shares_of(buffer);
+    return shares.size() == 1 ? shares.front().engine : nullptr;
+}
+
+cuda::ContextPtr Copier::sole_context(const Buffer& buffer) {
+    const std::lock_guard lock(mutex_);
+    const Engine* engine = sole_engine(buffer);
+    return engine != nullptr ? engine->context() : nullptr;
+}
+
+std::int64_t Copier::device_slab_bytes() {
+    return device_share(settings().device_staging, Use::sending).slab_bytes;
+}
+
+std::optional<Lease> Copier::lease(Use use, std::int64_t size, const Buffer& buffer) {
+    const cuda::Current current(engine_for(buffer.segments.front().mapping).context()->handle());
+    return pinned_.at(static_cast<std::size_t>(use)).try_lease(size);
+}
+
+std::optional<Lease> Copier::try_lease_eager(std::int64_t size, const Buffer& buffer) {
+    const std::lock_guard lock(mutex_);
+    return lease(Use::eager, size, buffer);
+}
+
+std::optional<Lease> Copier::try_claim(Use use, bool on_device, const Claim& claim,
+                                       const Buffer& buffer) {
+    const std::lock_guard lock(mutex_);
+    Engine& engine = engine_for(buffer.segments.front().mapping);
+    const cuda::Current current(engine.context()->handle());
+    return (on_device ? engine.staging(use) : pinned_.at(static_cast<std::size_t>(use)))
+        .try_claim(claim);
+}
+
+// Only GPU work and the caller hold leases of the local pool, so the wait ends.
+Lease Copier::wait_for_lease(std::int64_t size, const Buffer& buffer) {
+    for (;; step()) {
+        if (auto found = lease(Use::local, size, buffer)) {
+            return *std::move(found);
+        }
+    }
+}
+
+void Copier::stage(Direction direction, const Buffer& buffer, std::int64_t position,
+                   const Lease& lease, const TicketPtr& ticket) {
+    const Range range{position, position + lease.size};
+    const layout::Layout packed = layout::bytes_at(layout::address_of(lease.data), lease.size);
+    for (const Share& share : shares_of(buffer)) {
+        const Range part = layout::intersection(range, share.stream);
+        if (part.empty()) {
+            continue;
+        }
+        Copy copy{{buffer.layout, part.begin, share.window},
+                  {packed, part.begin - position},
+                  part.size()};
+        if (direction == Direction::unpack) {
+            std::swap(copy.from, copy.to);
+        }
+        const Writes to_staging = lease.on_device ? Writes::own_memory : Writes::anywhere;
+        const Writes writes = direction == Direction::pack ? to_staging : writes_to(buffer);
+        if (lease.on_device) {
+            enqueue_reordered(*share.engine, copy, writes, ticket, lease.hold);
+        } else {  // stream order is what the bus does best
+            share.engine->enqueue(copy, writes, ticket, lease.hold);
+        }
+    }
+    if (buffer.on_host && direction == Direction::pack) {
+        layout::pack(buffer.layout, range, lease.data, gpu_addresses(buffer));
+    } else if (buffer.on_host) {
+        layout::unpack(lease.data, buffer.layout, range, gpu_addresses(buffer));
+    }
+}
+
+template <class Work>
+void Copier::start(const TicketPtr& ticket, Work work) {
+    const std::lock_guard lock(mutex_);
+    ticket->record(attempt(work));
+}
+
+void Copier::pack(const Buffer& from, std::int64_t position, const Lease& to,
+                  const TicketPtr& ticket) {
+    start(ticket, [&] { stage(Direction::pack, from, position, to, ticket); });
+}
+
+void Copier::unpack(const Lease& from, const Buffer& to, std::int64_t position,
+                    const TicketPtr& ticket) {
+    start(ticket, [&] { stage(Direction::unpack, to, position, from, ticket); });
+}
+
+void Copier::unpack(std::span<const std::byte> from, const Buffer& to, std::int64_t position,
+                    const TicketPtr& ticket) {
+    const std::int64_t bytes = std::ssize(from);
+    if (!to.touches_gpu()) {
+        layout::unpack(from.data(), to.layout, {position, position + bytes});
+        return;
+    }
+    start(ticket, [&] {
+        for (std::int64_t done = 0; done < bytes; done += kChunkBytes) {
+            const Lease lease = wait_for_lease(std::min(kChunkBytes, bytes - done), to);
+            std::memcpy(lease.data, from.data() + done, static_cast<std::size_t>(lease.size));
+            stage(Direction::unpack, to, position + done, lease, ticket);
+        }
+    });
+}
+
+void Copier::transfer(std::span<const Source> from, const Buffer& to, const TicketPtr& ticket) {
+    start(ticket, [&] {
+        Engine& engine = engine_for(to.segments.front().mapping);
+        for (const Source& source : from) {
+            const Copy copy{{source.layout, source.stream.begin, source.window},
+                            {to.layout, source.stream.begin},
+                            source.stream.size()};
+            enqueue_reordered(engine, copy, writes_to(to), ticket, source.hold);
+        }
+    });
+}
+
+// Each chunk is unpacked while the next is packed.
+void Copier::bounce(const Buffer& from, std::int64_t from_position, const Buffer& to,
+                    std::int64_t to_position, std::int64_t bytes, const TicketPtr& ticket) {
+    Lease previous;
+    for (std::int64_t done = 0; done < bytes || previous.size > 0;) {
+        const auto packing = std::make_shared<Ticket>(Route::local);
+        Lease next;
+        const Status status = attempt([&] {
+            if (done < bytes) {
+                next = wait_for_lease(std::min(kChunkBytes, bytes - done),
+                                      from.touches_gpu() ? from : to);
+                stage(Direction::pack, from, from_position + done, next, packing);
+                step();
+            }
+            if (previous.size > 0) {
+                stage(Direction::unpack, to, to_position + done - previous.size, previous, ticket);
+                step();
+            }
+        });
+        wait(*packing);
+        status.throw_if_failed();
+        packing->status().throw_if_failed();
+        done += next.size;
+        previous = std::move(next);
+    }
+}
+
+void Copier::copy(const Buffer& from, std::int64_t from_position, const Buffer& to,
+                  std::int64_t to_position, std::int64_t bytes) {
+    const Trace trace("local", "copy");
+    const auto ticket = std::make_shared<Ticket>(Route::local);
+    const std::lock_guard lock(mutex_);
+    ticket->record(attempt([&] {
+        if (!from.touches_gpu() && !to.touches_gpu()) {
+            return copy_on_host(from, from_position, to, to_position, bytes);
+        }
+        Engine* engine = sole_engine(to);
+        if (engine != nullptr && engine == sole_engine(from)) {
+            enqueue_reordered(*engine,
+                              {{from.layout, from_position}, {to.layout, to_position}, bytes},
+                              writes_to(to), ticket, nullptr);
+        } else {
+            bounce(from, from_position, to, to_position, bytes, ticket);
+        }
+    }));
+    wait(*ticket);
+    ticket->status().throw_if_failed();
+}
+
+void Copier::reduce_staged(Arithmetic how, const Buffer& to, const Buffer& others,
+                           std::int64_t position, const TicketPtr& ticket) {
+    const std::int64_t bytes = to.layout.size();
+    for (std::int64_t done = 0; done < bytes; done += kChunkBytes) {
+        const Lease lease = wait_for_lease(std::min(kChunkBytes, bytes - done), to);
+        const auto packing = std::make_shared<Ticket>(Route::local);
+        packing->record(
+            attempt([&] { stage(Direction::pack, others, position + done, lease, packing); }));
+        wait(*packing);
+        packing->status().throw_if_failed();
+        sole_engine(to)->reduce(
+            plan(how, {to.layout, done}, {0, layout::address_of(lease.data)}, lease.size),
+            writes_to(to), ticket, lease.hold);
+    }
+}
+
+bool Copier::reduce(Arithmetic how, const Buffer& to, Operands operands) {
+    const auto adjacent = [](std::int64_t address, std::int64_t size) {
+        return memory::classify(layout::bytes_at(address, size), {0, size});
+    };
+    const cuda::ContextPtr context = sole_context(to);
+    if (!context) {
+        return false;
+    }
+    const Trace trace("local", "reduce");
+    const std::int64_t bytes = to.layout.size();
+    const Buffer others =
+        adjacent(operands.others, (operands.parts - 1) * operands.spacing + bytes);
+    const bool within_reach = sole_context(others) == context;
+    if (operands.first != 0) {
+        if (const Buffer first = adjacent(operands.first, bytes);
+            !within_reach || sole_context(first) != context) {
+            copy(first, 0, to, 0, bytes);
+            operands.first = 0;
+        }
+    }
+    const auto ticket = std::make_shared<Ticket>(Route::local);
+    const std::lock_guard lock(mutex_);
+    ticket->record(attempt([&] {
+        if (within_reach) {
+            sole_engine(to)->reduce(plan(how, {to.layout}, operands, bytes), writes_to(to), ticket,
+                                    nullptr);
+        }
+        for (std::uint32_t part = 0; !within_reach && part < operands.parts; ++part) {
+            reduce_staged(how, to, others, part * operands.spacing, ticket);
+        }
+    }));
+    wait(*ticket);
+    ticket->status().throw_if_failed();
+    return true;
+}
+
+Lease Copier::scratch(std::int64_t size, const Buffer& near) {
+    const std::lock_guard lock(mutex_);
+    Engine* engine = sole_engine(near);
+    if (engine == nullptr) {
+        throw Error(Code::buffer, "the buffer is not all in the memory of one GPU");
+    }
+    return engine->scratch().lease(size);
+}
+
+bool Copier::step() {
+    bool finished = false;
+    for (const auto& engine : engines_) {
+        finished = engine->progress() || finished;
+    }
+    return finished;
+}
+
+void Copier::wait(const Ticket& ticket) {
+    while (!ticket.done()) {
+        step();
+    }
+}
+
+void Copier::launch() {
+    const std::lock_guard lock(mutex_);
+    for (const auto& engine : engines_) {
+        engine->launch();
+    }
+}
+
+void Copier::tidy() {
+    const std::lock_guard lock(mutex_);
+    for (const auto& engine : engines_) {
+        engine->context()->release_if_idle();
+    }
+}
+
+void Copier::clear_the_way() {
+    const std::lock_guard lock(mutex_);
+    for (const auto& engine : engines_) {
+        engine->context()->release_if_small();
+    }
+}
+
+bool Copier::progress() {
+    const std::lock_guard lock(mutex_);
+    return step();
+}
+
+}  // namespace ucxvmm::exec

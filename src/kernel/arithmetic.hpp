@@ -1,0 +1,104 @@
+// MPI's predefined operations on 16 bytes of numbers.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "kernel/job.hpp"
+#include "kernel/words.hpp"
+
+namespace ucxvmm::kernel {
+
+template <class Real>
+struct Complex {
+    Real real;
+    Real imaginary;
+};
+
+template <class T, class Function>
+UCXVMM_KERNEL_CODE Word16 each_lane(Word16 a, Word16 b, Function function) {
+    constexpr int kLanes = sizeof(Word16) / sizeof(T);
+    T left[kLanes];   // NOLINT(modernize-avoid-c-arrays): std::array is not device code
+    T right[kLanes];  // NOLINT(modernize-avoid-c-arrays)
+    std::memcpy(left, &a, sizeof(a));
+    std::memcpy(right, &b, sizeof(b));
+    UCXVMM_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) {
+        left[lane] = static_cast<T>(function(left[lane], right[lane]));
+    }
+    std::memcpy(&a, left, sizeof(a));
+    return a;
+}
+
+// Where neither is the greater, as with a NaN or two zeros, the second wins. So it does in MPICH.
+template <class T>
+UCXVMM_KERNEL_CODE Word16 extreme(Operator op, Word16 a, Word16 b) {
+    return each_lane<T>(a, b,
+                        [op](T x, T y) { return (op == Operator::max ? x > y : x < y) ? x : y; });
+}
+
+// Only comparisons care about the sign, and without one an overflow wraps.
+template <class Unsigned>
+UCXVMM_KERNEL_CODE Word16 combine_integers(Arithmetic how, Word16 a, Word16 b) {
+    using Wide = std::conditional_t<sizeof(Unsigned) == 8, std::uint64_t, std::uint32_t>;
+    switch (how.op) {
+        case Operator::sum:
+            return each_lane<Unsigned>(a, b, [](Wide x, Wide y) { return x + y; });
+        case Operator::product:
+            return each_lane<Unsigned>(a, b, [](Wide x, Wide y) { return x * y; });
+        case Operator::logical_and:
+            return each_lane<Unsigned>(a, b, [](Wide x, Wide y) { return x != 0 && y != 0; });
+        case Operator::logical_or:
+            return each_lane<Unsigned>(a, b, [](Wide x, Wide y) { return x != 0 || y != 0; });
+        case Operator::logical_xor:
+            return each_lane<Unsigned>(a, b, [](Wide x, Wide y) { return (x != 0) != (y != 0); });
+        case Operator::bit_and:
+            return {a.low & b.low, a.high & b.high};
+        case Operator::bit_or:
+            return {a.low | b.low, a.high | b.high};
+        case Operator::bit_xor:
+            return {a.low ^ b.low, a.high ^ b.high};
+        default:
+            return how.number == Number::signed_integer
+                       ? extreme<std::make_signed_t<Unsigned>>(how.op, a, b)
+                       : extreme<Unsigned>(how.op, a, b);
+    }
+}
+
+// The kernels are built without fused multiply-add, so these round as a CPU's do.
+template <class Real>
+UCXVMM_KERNEL_CODE Word16 combine_reals(Arithmetic how, Word16 a, Word16 b) {
+    if (how.op == Operator::sum) {
+        return each_lane<Real>(a, b, [](Real x, Real y) { return x + y; });
+    }
+    if (how.op != Operator::product) {
+        return extreme<Real>(how.op, a, b);
+    }
+    if (how.number == Number::real) {
+        return each_lane<Real>(a, b, [](Real x, Real y) { return x * y; });
+    }
+    return each_lane<Complex<Real>>(a, b, [](Complex<Real> x, Complex<Real> y) {
+        return Complex<Real>{x.real * y.real - x.imaginary * y.imaginary,
+                             x.real * y.imaginary + x.imaginary * y.real};
+    });
+}
+
+UCXVMM_KERNEL_CODE Word16 combine(Arithmetic how, Word16 a, Word16 b) {
+    if (how.number == Number::real || how.number == Number::complex) {
+        return how.size == (how.number == Number::real ? 4 : 8) ? combine_reals<float>(how, a, b)
+                                                                : combine_reals<double>(how, a, b);
+    }
+    switch (how.size) {
+        case 1:
+            return combine_integers<std::uint8_t>(how, a, b);
+        case 2:
+            return combine_integers<std::uint16_t>(how, a, b);
+        case 4:
+            return combine_integers<std::uint32_t>(how, a, b);
+        default:
+            return combine_integers<std::uint64_t>(how, a, b);
+    }
+}
+
+}  // namespace ucxvmm::kernel

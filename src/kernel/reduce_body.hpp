@@ -1,0 +1,78 @@
+// The work of one thread of a reduction.
+#pragma once
+
+#include <cstdint>
+
+#include "kernel/arithmetic.hpp"
+#include "kernel/copy_body.hpp"
+
+namespace ucxvmm::kernel {
+
+// Up to 16 adjacent bytes, which are reached `grain` at a time.
+struct Span {
+    std::uint32_t bytes;
+    std::uint32_t grain;
+};
+
+template <class Memory>
+UCXVMM_KERNEL_CODE Word16 load_span(const Memory& memory, std::int64_t address, Span span) {
+    if (span.grain == 16) {
+        return memory.template load<Word16>(address);
+    }
+    Word16 word{};
+    for (std::uint32_t at = 0; at < span.bytes; at += span.grain) {
+        with_word(span.grain, [&]<class Word>() {
+            if constexpr (sizeof(Word) < 16) {
+                const auto bits = std::uint64_t{memory.template load<Word>(address + at)};
+                word.low |= at < 8 ? bits << (at % 8 * 8) : 0;
+                word.high |= at < 8 ? 0 : bits << (at % 8 * 8);
+            }
+        });
+    }
+    return word;
+}
+
+template <class Memory>
+UCXVMM_KERNEL_CODE void store_span(const Memory& memory, std::int64_t address, Span span,
+                                   Word16 word) {
+    for (std::uint32_t at = 0; at < span.bytes; at += span.grain) {
+        with_word(span.grain, [&]<class Word>() {
+            if constexpr (sizeof(Word) < 16) {
+                memory.store(address + at,
+                             static_cast<Word>((at < 8 ? word.low : word.high) >> (at % 8 * 8)));
+            } else {
+                memory.store(address, word);
+            }
+        });
+    }
+}
+
+template <class Memory>
+UCXVMM_KERNEL_CODE void run_reduction(const Memory& memory, const Reduction& reduction,
+                                      std::uint32_t block, std::uint32_t thread) {
+    const std::uint64_t step = std::uint64_t{reduction.blocks} * kThreads * reduction.word;
+    for (std::uint64_t byte = (std::uint64_t{block} * kThreads + thread) * reduction.word;
+         byte < reduction.bytes; byte += step) {
+        const Span span = reduction.bytes - byte < reduction.word
+                              ? Span{static_cast<std::uint32_t>(reduction.bytes - byte), 1}
+                              : Span{reduction.word, reduction.grain};
+        const auto offset = static_cast<std::int64_t>(byte);
+        std::int64_t place[1];  // NOLINT(modernize-avoid-c-arrays)
+        locate(memory, reduction.to, {byte}, 1, place);
+        const std::int64_t to = place[0];
+        Word16 result =
+            load_span(memory, reduction.first != 0 ? reduction.first + offset : to, span);
+        Word16 next = load_span(memory, reduction.others + offset, span);
+        for (std::uint32_t part = 1; part <= reduction.parts; ++part) {
+            const Word16 other = next;
+            if (part < reduction.parts) {
+                next =
+                    load_span(memory, reduction.others + part * reduction.spacing + offset, span);
+            }
+            result = combine(reduction.how, result, other);
+        }
+        store_span(memory, to, span, result);
+    }
+}
+
+}  // namespace ucxvmm::kernel

@@ -1,0 +1,24 @@
+/* What ucxvmm-graft puts in the place of MPICH's calls, in files that other devices compile too.
+ * In a communicator of one rank, MPICH copies the data and drops the copy's error. */
+#ifndef UCXVMM_SELF_H_INCLUDED
+#define UCXVMM_SELF_H_INCLUDED
+
+#include "mpiimpl.h"
+
+#ifdef HAVE_CH4_NETMOD_UCXVMM
+__typeof__(MPIR_Localcopy) MPIDI_UCXVMM_copy_to_self;
+__typeof__(MPID_Startall) MPIDI_UCXVMM_startall;
+#else
+#define MPIDI_UCXVMM_startall MPID_Startall
+#define MPIDI_UCXVMM_copy_to_self MPIR_Localcopy
+#endif
+
+#define MPIDI_UCXVMM_COPY_OR_FAIL(...)                      \
+    do {                                                    \
+        mpi_errno = MPIDI_UCXVMM_copy_to_self(__VA_ARGS__); \
+        if (mpi_errno) {                                    \
+            goto fn_fail;                                   \
+        }                                                   \
+    } while (0)
+
+#endif

@@ -1,0 +1,94 @@
+/* Allreduce, reduce and reduce-scatter. Long ones that a kernel can compute follow the library's
+ * plan. For the rest, a rank with GPU buffers gives MPICH host copies, which costs one kernel each
+ * way however many steps MPICH takes. */
+#include "ucxvmm_coll.h"
+
+MPIDI_UCXVMM_HOOK_FORMS(Allreduce, allreduce);
+MPIDI_UCXVMM_HOOK_FORMS(Reduce, reduce);
+MPIDI_UCXVMM_HOOK_FORMS(Reduce_scatter, reduce_scatter);
+MPIDI_UCXVMM_HOOK_FORMS(Reduce_scatter_block, reduce_scatter_block);
+
+static int stock(const struct collective* what, const void* in, void* out, struct call call) {
+    const struct blocks* data = &what->output;
+    if (what->pattern == UCXVMM_ALLREDUCE) {
+        MPIDI_UCXVMM_RETURN_STOCK(Allreduce, allreduce, call, in, out, data->count, data->type,
+                                  what->op);
+    }
+    if (what->pattern == UCXVMM_REDUCE) {
+        MPIDI_UCXVMM_RETURN_STOCK(Reduce, reduce, call, in, out, data->count, data->type, what->op,
+                                  what->root);
+    }
+    if (data->counts) {
+        MPIDI_UCXVMM_RETURN_STOCK(Reduce_scatter, reduce_scatter, call, in, out, data->counts,
+                                  data->type, what->op);
+    }
+    MPIDI_UCXVMM_RETURN_STOCK(Reduce_scatter_block, reduce_scatter_block, call, in, out,
+                              data->count, data->type, what->op);
+}
+
+static int through_host(const struct collective* what, struct call call) {
+    const struct blocks* data = &what->output;
+    const int rank = call.comm->rank;
+    const MPI_Aint all = what->bytes / MPIDI_UCXVMM_size(1, data->type);
+    MPI_Aint results = data->counts ? data->counts[rank] : data->count;
+    if (what->pattern == UCXVMM_REDUCE && rank != what->root) {
+        results = 0;
+    }
+    const bool in_place = what->input.address == MPI_IN_PLACE;
+    struct host_copies copies = {
+        .input = {what->input.address, in_place ? 0 : all, data->type, NULL, NULL, 0},
+        .output = {data->address, in_place ? all : results, data->type, NULL, NULL, 0},
+        .results = results};
+    /* Without them this rank cannot take part at all, and the others would wait for ever. */
+    MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_host_copy_make(&copies.input));
+    MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_host_copy_make(&copies.output));
+    call.copies = copies.input.allocation || copies.output.allocation ? &copies : NULL;
+    return stock(what, copies.input.host, copies.output.host, call);
+}
+
+static int reduce(ucxvmm_pattern pattern, bool unchosen, const void* in, struct blocks out,
+                  MPI_Op op, int root, struct call call) {
+    struct collective what = {pattern, out, out, root, op, 0};
+    what.input.address = in;
+    const int ranks = call.comm->local_size;
+    if (MPIDI_UCXVMM_may_plan(call) && ranks > 1) {
+        what.bytes = MPIDI_UCXVMM_total_size(&out, pattern == UCXVMM_REDUCE_SCATTER ? ranks : 1);
+    }
+    ucxvmm_arithmetic how;
+    if (unchosen && ucxvmm_plan_pays(pattern, ranks, what.bytes) &&
+        MPIDI_UCXVMM_arithmetic(op, out.type, &how)) {
+        return MPIDI_UCXVMM_run_plan(&what, call);
+    }
+    /* The blocking collective that waits for such a one would ignore the error of its copies. */
+    const bool awaited =
+        call.form == NONBLOCKING && MPIDI_UCXVMM_running && MPIDI_UCXVMM_running->blocking;
+    return what.bytes > 0 && MPIDI_UCXVMM_gpu_in_use() && !awaited
+               ? through_host(&what, call)
+               : stock(&what, in, (void*)out.address, call);
+}
+
+static struct blocks numbers(const void* address, MPI_Aint count, const MPI_Aint* counts,
+                             MPI_Datatype type) {
+    return (struct blocks){.address = address, .count = count, .type = type, .counts = counts};
+}
+
+MPIDI_UCXVMM_FORMS(Allreduce, allreduce,
+                   return reduce(UCXVMM_ALLREDUCE, MPIDI_UCXVMM_UNCHOSEN(ALLREDUCE), in,
+                                 numbers(out, count, NULL, type), op, 0, call),
+                   const void* in, void* out, MPI_Aint count, MPI_Datatype type, MPI_Op op)
+
+MPIDI_UCXVMM_FORMS(Reduce, reduce,
+                   return reduce(UCXVMM_REDUCE, MPIDI_UCXVMM_UNCHOSEN(REDUCE), in,
+                                 numbers(out, count, NULL, type), op, root, call),
+                   const void* in, void* out, MPI_Aint count, MPI_Datatype type, MPI_Op op,
+                   int root)
+
+MPIDI_UCXVMM_FORMS(Reduce_scatter, reduce_scatter,
+                   return reduce(UCXVMM_REDUCE_SCATTER, MPIDI_UCXVMM_UNCHOSEN(REDUCE_SCATTER), in,
+                                 numbers(out, 0, counts, type), op, 0, call),
+                   const void* in, void* out, const MPI_Aint* counts, MPI_Datatype type, MPI_Op op)
+
+MPIDI_UCXVMM_FORMS(Reduce_scatter_block, reduce_scatter_block,
+                   return reduce(UCXVMM_REDUCE_SCATTER, MPIDI_UCXVMM_UNCHOSEN(REDUCE_SCATTER_BLOCK),
+                                 in, numbers(out, count, NULL, type), op, 0, call),
+                   const void* in, void* out, MPI_Aint count, MPI_Datatype type, MPI_Op op)

@@ -1,0 +1,78 @@
+/* Which of MPI's operations and types the kernels can compute. */
+#include "ucxvmm_impl.h"
+
+#include <limits.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Sets of operators, a bit for each. */
+enum {
+    FOR_COMPLEX = 1 << UCXVMM_SUM | 1 << UCXVMM_PRODUCT,
+    FOR_REALS = FOR_COMPLEX | 1 << UCXVMM_MAX | 1 << UCXVMM_MIN,
+    FOR_BOOLEANS = 1 << UCXVMM_LOGICAL_AND | 1 << UCXVMM_LOGICAL_OR | 1 << UCXVMM_LOGICAL_XOR,
+    FOR_BYTES = 1 << UCXVMM_BIT_AND | 1 << UCXVMM_BIT_OR | 1 << UCXVMM_BIT_XOR,
+    FOR_INTEGERS = FOR_REALS | FOR_BOOLEANS | FOR_BYTES
+};
+
+/* In the order of ucxvmm_operator. */
+static const MPI_Op operators[] = {MPI_SUM, MPI_PROD, MPI_MAX,  MPI_MIN, MPI_LAND,
+                                   MPI_LOR, MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR};
+
+/* A type that this MPICH lacks is MPI_DATATYPE_NULL. */
+static const struct {
+    ucxvmm_number number;
+    int operators;
+    MPI_Datatype types[20];
+} groups[] = {
+    {UCXVMM_REAL,
+     FOR_REALS,
+     {MPI_DOUBLE, MPI_FLOAT, MPI_REAL, MPI_DOUBLE_PRECISION, MPI_REAL4, MPI_REAL8}},
+    {UCXVMM_SIGNED,
+     FOR_INTEGERS,
+     {MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_SHORT, MPI_SIGNED_CHAR, MPI_INT8_T, MPI_INT16_T,
+      MPI_INT32_T, MPI_INT64_T, MPI_AINT, MPI_OFFSET, MPI_COUNT, MPI_INTEGER, MPI_INTEGER1,
+      MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8}},
+    {UCXVMM_UNSIGNED,
+     FOR_INTEGERS,
+     {MPI_UNSIGNED, MPI_UNSIGNED_LONG, MPI_UNSIGNED_LONG_LONG, MPI_UNSIGNED_SHORT,
+      MPI_UNSIGNED_CHAR, MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T}},
+    {CHAR_MIN < 0 ? UCXVMM_SIGNED : UCXVMM_UNSIGNED, FOR_INTEGERS, {MPI_CHAR}},
+    {UCXVMM_COMPLEX,
+     FOR_COMPLEX,
+     {MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX, MPI_CXX_FLOAT_COMPLEX, MPI_CXX_DOUBLE_COMPLEX,
+      MPI_COMPLEX, MPI_DOUBLE_COMPLEX, MPI_COMPLEX8, MPI_COMPLEX16}},
+    {UCXVMM_UNSIGNED, FOR_BOOLEANS, {MPI_C_BOOL, MPI_CXX_BOOL}},
+    {UCXVMM_UNSIGNED, FOR_BYTES, {MPI_BYTE}}};
+
+bool MPIDI_UCXVMM_arithmetic(MPI_Op op, MPI_Datatype type, ucxvmm_arithmetic* how) {
+    size_t index = 0;
+    while (index < COUNT_OF(operators) && operators[index] != op) {
+        ++index;
+    }
+    if (index == COUNT_OF(operators) || !HANDLE_IS_BUILTIN(type)) {
+        return false;
+    }
+    const MPI_Datatype named = MPIDI_UCXVMM_PUBLIC_TYPE(type);
+    for (size_t g = 0; g < COUNT_OF(groups); ++g) {
+        for (const MPI_Datatype* member = groups[g].types; *member != 0; ++member) {
+            if (*member == named && named != MPI_DATATYPE_NULL) {
+                *how = (ucxvmm_arithmetic){(ucxvmm_operator)index, groups[g].number,
+                                           (int)MPIR_Datatype_get_basic_size(type)};
+                /* A Fortran compiler may be told to make its default types 16 bytes long. */
+                return (groups[g].operators >> index & 1) != 0 && how->size > 0 &&
+                       how->size <= (how->number == UCXVMM_COMPLEX ? 16 : 8);
+            }
+        }
+    }
+    return false;
+}
+
+int MPIDI_UCXVMM_reduce_on_gpu(const void* address, MPI_Aint count, MPI_Datatype type,
+                               ucxvmm_arithmetic how, ucxvmm_operands operands, bool* done) {
+    *done = false;
+    ucxvmm_buffer buffer;
+    bool on_gpu = false;
+    const int error = MPIDI_UCXVMM_inspect(address, count, type, &buffer, &on_gpu);
+    return error || !on_gpu ? error
+                            : MPIDI_UCXVMM_check(ucxvmm_reduce(how, &buffer, &operands, done));
+}

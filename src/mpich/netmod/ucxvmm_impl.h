@@ -1,0 +1,209 @@
+/* Shared by the files of the glue. */
+#ifndef UCXVMM_IMPL_H_INCLUDED
+#define UCXVMM_IMPL_H_INCLUDED
+
+#include "mpidimpl.h"
+
+#include "ucxvmm/netmod.h"
+
+/* Declares the two names that the linker's --wrap gives to a function of MPICH. */
+#define MPIDI_UCXVMM_HOOK(name)     \
+    __typeof__(name) __real_##name; \
+    __typeof__(name) __wrap_##name
+
+/* Drops the parentheses around a macro's argument. */
+#define MPIDI_UCXVMM_LIST(...) __VA_ARGS__
+
+/* Whether any rank may be given GPU memory. All ranks agree on it. */
+extern bool MPIDI_UCXVMM_job_has_gpus;
+
+/* The bit that marks the library's messages, which receives ignore. It is zero in a job without
+ * GPUs, as UCX hashes only the receives that ignore nothing. */
+extern uint64_t MPIDI_UCXVMM_marker_in_use;
+
+/* Whether the library keeps statistics. */
+extern bool MPIDI_UCXVMM_counting;
+
+/* The answer to MPICH's next question whether a pointer is a GPU's. Set it just before a call that
+ * asks. */
+extern _Thread_local bool MPIDI_UCXVMM_next_is_gpu;
+
+/* What MPIDI_UCXVMM_error() was last given, and how often it has been called. */
+extern _Thread_local ucxvmm_failure MPIDI_UCXVMM_last_failure;
+extern _Thread_local unsigned MPIDI_UCXVMM_failures;
+
+/* MPICH often drops the error of a copy, or leaves a peer waiting, so the hooks end the job. Around
+ * a call that is known to do neither, point this at the address of the user's buffer. */
+extern _Thread_local const void* const* MPIDI_UCXVMM_checked_buffer;
+
+int MPIDI_UCXVMM_error_of_class(int error_class, const char* cause);
+
+_Noreturn void MPIDI_UCXVMM_abort(int error);
+
+/* For where returning an error would leave a hang or a wrong result. */
+static inline void MPIDI_UCXVMM_abort_on(int error) {
+    if (error) {
+        MPIDI_UCXVMM_abort(error);
+    }
+}
+
+/* The MPI error for a code of the library. A null cause stands for ucxvmm_last_error(). */
+int MPIDI_UCXVMM_error(ucxvmm_code code, const char* cause);
+
+static inline int MPIDI_UCXVMM_check(ucxvmm_code code) {
+    return code == UCXVMM_OK ? MPI_SUCCESS : MPIDI_UCXVMM_error(code, NULL);
+}
+
+/* Whether the last failure came from the call's arguments. Such a call is refused, and has no
+ * effect. Of any other failure the peer is told, or it would wait for ever. */
+static inline bool MPIDI_UCXVMM_was_mistake(void) {
+    const ucxvmm_code code = MPIDI_UCXVMM_last_failure.code;
+    return code == UCXVMM_ERR_ARGUMENT || code == UCXVMM_ERR_BUFFER || code == UCXVMM_ERR_TYPE;
+}
+
+static inline bool MPIDI_UCXVMM_gpu_in_use(void) {
+    return MPIR_CVAR_ENABLE_GPU && ucxvmm_gpu_in_use();
+}
+
+static inline MPI_Aint MPIDI_UCXVMM_size(MPI_Aint count, MPI_Datatype type) {
+    if (count == 0) { /* the type may then be MPI_DATATYPE_NULL */
+        return 0;
+    }
+    MPI_Aint size = 0;
+    MPIR_Datatype_get_size_macro(type, size);
+    return count * size;
+}
+
+/* How many elements of a type make up so many bytes. */
+static inline MPI_Aint MPIDI_UCXVMM_count_in(MPI_Aint bytes, MPI_Datatype type) {
+    const MPI_Aint size = MPIDI_UCXVMM_size(1, type);
+    return size > 0 ? bytes / size : 0;
+}
+
+static inline ucxvmm_buffer MPIDI_UCXVMM_bytes(const void* address, MPI_Aint bytes) {
+    return (ucxvmm_buffer){address, bytes, {.size = 1, .extent = 1}, NULL};
+}
+
+static inline ucxvmm_buffer MPIDI_UCXVMM_failed_bytes(MPI_Aint bytes, const ucxvmm_failure* why) {
+    return (ucxvmm_buffer){NULL, bytes, {.size = 1, .extent = 1}, why};
+}
+
+/* Describes a buffer to the library, compiling its type on first use. */
+int MPIDI_UCXVMM_describe(const void* address, MPI_Aint count, MPI_Datatype type,
+                          ucxvmm_buffer* buffer);
+
+/* Describes a buffer and tells whether it touches GPU memory. Does neither while CUDA is idle. */
+int MPIDI_UCXVMM_inspect(const void* address, MPI_Aint count, MPI_Datatype type,
+                         ucxvmm_buffer* buffer, bool* on_gpu);
+
+/* Checks all of a buffer, and tells whether the CPU may touch it. */
+int MPIDI_UCXVMM_cpu_reaches(const void* address, MPI_Aint count, MPI_Datatype type, bool* answer);
+
+/* MPIR_Localcopy and MPIR_Reduce_local, for callers that see to their errors. */
+__typeof__(MPIR_Localcopy) MPIDI_UCXVMM_copy;
+__typeof__(MPIR_Reduce_local) MPIDI_UCXVMM_reduce;
+
+/* These set `*host` to memory for MPL_free(), also if they fail. */
+int MPIDI_UCXVMM_host_bytes(MPI_Aint bytes, void** host);
+int MPIDI_UCXVMM_pack_to_host(const void* address, MPI_Aint count, MPI_Datatype type, void** host);
+
+/* A buffer, and where the CPU may work on it: the buffer itself, or a copy with the same gaps. */
+typedef struct {
+    const void* address;
+    MPI_Aint count;
+    MPI_Datatype type;
+    void* host;
+    void* allocation;
+    size_t mapped_bytes; /* 0 if the allocation is malloc's */
+} MPIDI_UCXVMM_host_copy;
+
+int MPIDI_UCXVMM_host_copy_make(MPIDI_UCXVMM_host_copy* copy);
+void MPIDI_UCXVMM_host_copy_free(const MPIDI_UCXVMM_host_copy* copy);
+int MPIDI_UCXVMM_host_copy_fetch(const MPIDI_UCXVMM_host_copy* copy);
+int MPIDI_UCXVMM_host_copy_store(const MPIDI_UCXVMM_host_copy* copy, MPI_Aint count);
+
+/* False if no kernel computes this. */
+bool MPIDI_UCXVMM_arithmetic(MPI_Op op, MPI_Datatype type, ucxvmm_arithmetic* how);
+/* As ucxvmm_reduce(). */
+int MPIDI_UCXVMM_reduce_on_gpu(const void* address, MPI_Aint count, MPI_Datatype type,
+                               ucxvmm_arithmetic how, ucxvmm_operands operands, bool* done);
+
+static inline void MPIDI_UCXVMM_lock(int vci) {
+    (void)vci;
+    MPIDI_UCX_THREAD_CS_ENTER_VCI(vci);
+}
+
+static inline void MPIDI_UCXVMM_unlock(int vci) {
+    (void)vci;
+    MPIDI_UCX_THREAD_CS_EXIT_VCI(vci);
+}
+
+/* The other side of a send, a receive or a probe. */
+struct envelope {
+    int rank;
+    int tag;
+    MPIR_Comm* comm;
+    int attributes;
+};
+
+/* Sends the last failure in place of a message of so many bytes. */
+int MPIDI_UCXVMM_send_last_failure(MPI_Aint bytes, struct envelope to, MPIR_Request** request);
+
+/* In place of the rank of a process from another job, which was spawned or connected to. */
+enum { MPIDI_UCXVMM_STRANGER = -1 };
+
+static inline int MPIDI_UCXVMM_world_rank(MPIR_Comm* comm, int rank) {
+    int world = 0;
+    int world_rank = 0;
+    MPIDI_UCXVMM_LOCATE(comm, rank, world, world_rank);
+    return world == 0 ? world_rank : MPIDI_UCXVMM_STRANGER;
+}
+
+static inline ucxvmm_operation* MPIDI_UCXVMM_operation(MPIR_Request* request) {
+    return (ucxvmm_operation*)&request->dev.ch4.netmod.ucxvmm;
+}
+
+/* A send has no other use for that room. */
+struct send_state {
+    uint64_t subject; /* see ucxvmm_trap.h */
+    void* host_copy;
+};
+
+static inline struct send_state* MPIDI_UCXVMM_send_state(MPIR_Request* request) {
+    return (struct send_state*)MPIDI_UCXVMM_operation(request);
+}
+
+/* One reference is the caller's and one is the library's. The vci must be locked. */
+static inline int MPIDI_UCXVMM_create_request(MPIR_Request_kind_t kind, int vci, MPIR_Comm* comm,
+                                              MPIR_Request** request) {
+    *request = MPIR_Request_create_from_pool(kind, vci, 2);
+    if (!*request) {
+        return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of MPI requests");
+    }
+    if (comm) {
+        MPIR_Comm_add_ref(comm);
+        (*request)->comm = comm;
+    }
+    return MPI_SUCCESS;
+}
+
+static inline void MPIDI_UCXVMM_discard_request(MPIR_Request** request) {
+    MPIDI_Request_complete_fast(*request);
+    MPIDI_CH4_REQUEST_FREE(*request);
+    *request = NULL;
+}
+
+void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* result);
+void MPIDI_UCXVMM_complete_access(MPIR_Request* request, const ucxvmm_result* result);
+/* Before an access. Each holds a request until its target answers, so an epoch with very many
+ * waits here for some of them. */
+int MPIDI_UCXVMM_make_room(MPIR_Win* window);
+bool MPIDI_UCXVMM_find_window(uint64_t id, ucxvmm_window* found);
+
+int MPIDI_UCXVMM_coll_init(void);
+void MPIDI_UCXVMM_coll_finalize(void);
+
+/* Set by a hook when it runs, so that start-up can tell that the linker made them. */
+extern bool MPIDI_UCXVMM_hooks_seen;
+
+#endif

@@ -1,0 +1,267 @@
+/* Puts and gets that involve GPU memory, and the synchronisation that completes them. */
+#include "ucxvmm_impl.h"
+
+static MPIDI_UCXVMM_win_t* state_of(MPIR_Win* window) {
+    return &window->dev.netmod.ucxvmm;
+}
+
+struct access {
+    const void* address;
+    MPI_Aint count;
+    MPI_Datatype type;
+    int rank;
+    MPI_Aint displacement;
+    MPI_Aint target_count;
+    MPI_Datatype target_type;
+    MPIR_Win* window;
+};
+
+typedef __typeof__(ucxvmm_put) starter;
+
+static int check_epoch(int rank, MPIR_Win* window) {
+    int mpi_errno = MPI_SUCCESS;
+    MPIDIG_RMA_OP_CHECK_SYNC(rank, window);
+fn_fail:
+    return mpi_errno;
+}
+
+/* Until it completes, the request's status holds the target, and whether the user has it. */
+static int start_locked(starter* start, int vci, const struct access* access,
+                        const ucxvmm_buffer* origin, const ucxvmm_access* target,
+                        MPIR_Request** handed) {
+    MPIDI_UCXVMM_win_t* state = state_of(access->window);
+    MPIR_Comm* comm = access->window->comm_ptr;
+    if (!state->pending_at) {
+        state->pending_at = MPL_calloc((size_t)comm->local_size, sizeof(int), MPL_MEM_RMA);
+    }
+    if (!state->pending_at) {
+        return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a window");
+    }
+    MPIR_Request* request = NULL;
+    int error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__RMA, vci, NULL, &request);
+    if (error) {
+        return error;
+    }
+    request->u.rma.win = access->window;
+    request->status.MPI_SOURCE = access->rank;
+    request->status.MPI_TAG = handed != NULL;
+    const ucxvmm_peer peer = {MPIDI_UCXVMM_world_rank(comm, access->rank),
+                              MPIDI_WIN_TARGET_VCI(access->window, access->rank)};
+    error = MPIDI_UCXVMM_check(start(vci, peer, origin, target, MPIDI_UCXVMM_operation(request)));
+    if (error) {
+        MPIDI_UCXVMM_discard_request(&request);
+        return error;
+    }
+    ++state->pending;
+    ++state->pending_at[access->rank];
+    if (handed) {
+        *handed = request;
+    } else {
+        MPIDI_CH4_REQUEST_FREE(request);
+    }
+    return MPI_SUCCESS;
+}
+
+void MPIDI_UCXVMM_complete_access(MPIR_Request* request, const ucxvmm_result* result) {
+    MPIDI_UCXVMM_win_t* state = state_of(request->u.rma.win);
+    int* error = request->status.MPI_TAG ? &request->status.MPI_ERROR : &state->error;
+    if (result->code != UCXVMM_OK && !*error) {
+        *error = result->code == UCXVMM_ERR_ARGUMENT
+                     ? MPIDI_UCXVMM_error_of_class(MPI_ERR_RMA_RANGE, result->error)
+                     : MPIDI_UCXVMM_error(result->code, result->error);
+    }
+    --state->pending;
+    --state->pending_at[request->status.MPI_SOURCE];
+}
+
+static int under_way(MPIR_Win* window) {
+    return state_of(window)->pending + MPIR_cc_get(MPIDIG_WIN(window, remote_cmpl_cnts));
+}
+
+int MPIDI_UCXVMM_make_room(MPIR_Win* window) {
+    enum { MOST_UNDER_WAY = 4096 };
+    int mpi_errno = MPI_SUCCESS;
+    const int vci = MPIDI_WIN(window, am_vci);
+    MPIDI_UCXVMM_lock(vci);
+    if (under_way(window) >= MOST_UNDER_WAY) {
+        MPIDIU_PROGRESS_WHILE(under_way(window) > MOST_UNDER_WAY / 2, vci);
+    }
+fn_fail:
+    MPIDI_UCXVMM_unlock(vci);
+    return mpi_errno;
+}
+
+enum handler { STOCK, MESSAGES, LIBRARY };
+
+/* Starts an access that is the library's to make. The stock netmod gets copies within this rank and
+ * from the host into a dynamic window, which the hooks make safe for any memory. MPICH's messages
+ * get GPU data for another job. */
+static enum handler start_if_ours(starter* start, struct access access, MPIDI_winattr_t attributes,
+                                  MPIR_Request** request, int* error) {
+    MPIR_Win* window = access.window;
+    *error = MPIDI_UCXVMM_make_room(window);
+    if (*error) {
+        return LIBRARY;
+    }
+    if (!MPIDI_UCXVMM_job_has_gpus || access.rank == window->comm_ptr->rank ||
+        MPIDI_UCXVMM_size(access.count, access.type) == 0 ||
+        MPIDI_UCXVMM_size(access.target_count, access.target_type) == 0) {
+        return STOCK;
+    }
+    ucxvmm_buffer origin;
+    bool on_gpu = false;
+    *error = MPIDI_UCXVMM_inspect(access.address, access.count, access.type, &origin, &on_gpu);
+    /* A window on a GPU has no key of the stock netmod's. */
+    const bool to_gpu = window->create_flavor == MPI_WIN_FLAVOR_CREATE &&
+                        !MPIDI_UCX_is_reachable_target(access.rank, window, attributes);
+    if (*error || !(on_gpu || to_gpu)) {
+        return *error ? LIBRARY : STOCK;
+    }
+    if (MPIDI_UCXVMM_world_rank(window->comm_ptr, access.rank) == MPIDI_UCXVMM_STRANGER) {
+        return MESSAGES;
+    }
+    ucxvmm_buffer there;
+    if (!on_gpu) {
+        *error = MPIDI_UCXVMM_describe(access.address, access.count, access.type, &origin);
+    }
+    *error = *error ? *error
+                    : MPIDI_UCXVMM_describe(NULL, access.target_count, access.target_type, &there);
+    if (!*error) {
+        const ucxvmm_access target = {MPIDIG_WIN(window, win_id), access.displacement, there.count,
+                                      there.element};
+        const int vci = MPIDI_WIN(window, am_vci);
+        MPIDI_UCXVMM_lock(vci);
+        *error = check_epoch(access.rank, window);
+        *error = *error ? *error : start_locked(start, vci, &access, &origin, &target, request);
+        MPIDI_UCXVMM_unlock(vci);
+    }
+    return LIBRARY;
+}
+
+#define ACCESS(name, start, Address, handed, request_parameter, request_argument)                 \
+    int MPIDI_UCXVMM_##name(Address address, MPI_Aint count, MPI_Datatype type, int rank,         \
+                            MPI_Aint displacement, MPI_Aint target_count,                         \
+                            MPI_Datatype target_type, MPIR_Win* window, MPIDI_av_entry_t* av,     \
+                            MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {     \
+        const struct access access = {address,      count,        type,        rank,              \
+                                      displacement, target_count, target_type, window};           \
+        int error = MPI_SUCCESS;                                                                  \
+        switch (start_if_ours(start, access, attributes, handed, &error)) {                       \
+            case LIBRARY:                                                                         \
+                return error;                                                                     \
+            case MESSAGES:                                                                        \
+                return MPIDIG_mpi_##name(address, count, type, rank, displacement, target_count,  \
+                                         target_type, window MPIDI_UCXVMM_LIST request_argument); \
+            default:                                                                              \
+                MPIDI_UCXVMM_checked_buffer =                                                     \
+                    rank == window->comm_ptr->rank ? &access.address : NULL;                      \
+                error = MPIDI_UCX_stock_##name(address, count, type, rank, displacement,          \
+                                               target_count, target_type, window, av,             \
+                                               attributes MPIDI_UCXVMM_LIST request_argument);    \
+                MPIDI_UCXVMM_checked_buffer = NULL;                                               \
+                return error;                                                                     \
+        }                                                                                         \
+    }
+
+ACCESS(put, ucxvmm_put, const void*, NULL, (), ())
+ACCESS(get, ucxvmm_get, void*, NULL, (), ())
+ACCESS(rput, ucxvmm_put, const void*, request, (, MPIR_Request** request), (, request))
+ACCESS(rget, ucxvmm_get, void*, request, (, MPIR_Request** request), (, request))
+
+enum { ALL_TARGETS = -1 };
+
+/* Waits for the library's puts and gets. */
+static int settle(MPIR_Win* window, int rank) {
+    const MPIDI_UCXVMM_win_t* state = state_of(window);
+    if (!state->pending_at) {
+        return MPI_SUCCESS;
+    }
+    int mpi_errno = MPI_SUCCESS;
+    const int vci = MPIDI_WIN(window, am_vci);
+    MPIDI_UCXVMM_lock(vci);
+    MPIDIU_PROGRESS_WHILE((rank == ALL_TARGETS ? state->pending : state->pending_at[rank]) > 0,
+                          vci);
+fn_fail:
+    MPIDI_UCXVMM_unlock(vci);
+    return mpi_errno;
+}
+
+static int take_error(MPIR_Win* window) {
+    const int vci = MPIDI_WIN(window, am_vci);
+    MPIDI_UCXVMM_lock(vci);
+    const int error = state_of(window)->error;
+    state_of(window)->error = MPI_SUCCESS;
+    MPIDI_UCXVMM_unlock(vci);
+    return error;
+}
+
+/* The epoch ends even after an error, or the other ranks would wait for ever. */
+#define SYNCHRONISE(name, target, parameters, arguments)                  \
+    int MPIDI_UCXVMM_win_##name parameters {                              \
+        const int error = settle(window, target);                         \
+        const int stock_error = MPIDI_UCX_stock_win_##name arguments;     \
+        const int access_error = take_error(window);                      \
+        return error ? error : access_error ? access_error : stock_error; \
+    }
+
+SYNCHRONISE(fence, ALL_TARGETS, (int assertion, MPIR_Win* window), (assertion, window))
+SYNCHRONISE(complete, ALL_TARGETS, (MPIR_Win * window), (window))
+SYNCHRONISE(flush_all, ALL_TARGETS, (MPIR_Win * window), (window))
+SYNCHRONISE(flush_local_all, ALL_TARGETS, (MPIR_Win * window), (window))
+SYNCHRONISE(unlock_all, ALL_TARGETS, (MPIR_Win * window), (window))
+SYNCHRONISE(flush, rank, (int rank, MPIR_Win* window, MPIDI_av_entry_t* av), (rank, window, av))
+SYNCHRONISE(flush_local, rank, (int rank, MPIR_Win* window, MPIDI_av_entry_t* av),
+            (rank, window, av))
+SYNCHRONISE(unlock, rank, (int rank, MPIR_Win* window, MPIDI_av_entry_t* av), (rank, window, av))
+
+/* A program may loop on this until a peer's put shows, and only our progress delivers that. */
+int MPIDI_UCXVMM_win_sync(MPIR_Win* window) {
+    const int error = MPID_Progress_test(NULL);
+    return error ? error : MPIDI_UCX_stock_win_sync(window);
+}
+
+static MPIR_Win* opened(MPIR_Win* window) {
+    *state_of(window) = (MPIDI_UCXVMM_win_t){NULL, 0, MPI_SUCCESS};
+    return window;
+}
+
+/* The stock netmod registers a window unless it is told that it is on a GPU. A hole counts as
+ * that, since it may be mapped later. */
+int MPIDI_UCXVMM_win_create(MPIR_Win* window) {
+    ucxvmm_buffer buffer;
+    bool on_gpu = false;
+    const int hole =
+        MPIDI_UCXVMM_inspect(window->base, window->size, MPIDI_UCXVMM_BYTE, &buffer, &on_gpu);
+    MPIDI_UCXVMM_next_is_gpu = on_gpu || hole;
+    const int error = MPIDI_UCX_mpi_win_create_hook(opened(window));
+    MPIDI_UCXVMM_next_is_gpu = false; /* it does not ask about a null base */
+    return error;
+}
+
+int MPIDI_UCXVMM_win_allocate(MPIR_Win* window) {
+    return MPIDI_UCX_mpi_win_allocate_hook(opened(window));
+}
+
+int MPIDI_UCXVMM_win_allocate_shared(MPIR_Win* window) {
+    return MPIDI_UCX_mpi_win_allocate_shared_hook(opened(window));
+}
+
+int MPIDI_UCXVMM_win_create_dynamic(MPIR_Win* window) {
+    return MPIDI_UCX_mpi_win_create_dynamic_hook(opened(window));
+}
+
+int MPIDI_UCXVMM_win_free(MPIR_Win* window) {
+    settle(window, ALL_TARGETS);
+    MPL_free(state_of(window)->pending_at);
+    return MPIDI_UCX_mpi_win_free_hook(window);
+}
+
+bool MPIDI_UCXVMM_find_window(uint64_t id, ucxvmm_window* found) {
+    const MPIR_Win* window = MPIDIU_map_lookup(MPIDI_global.win_map, id);
+    if (window == MPIDIU_MAP_NOT_FOUND) {
+        return false;
+    }
+    *found = (ucxvmm_window){(intptr_t)window->base, window->size, window->disp_unit,
+                             window->create_flavor != MPI_WIN_FLAVOR_DYNAMIC};
+    return true;
+}
