@@ -166,5 +166,5 @@ check-local:
 check-rdma: programs
 	$(srcdir)/test/run --prefix $(mpidir) --programs $(builddir) rdma
 
-EXTRA_DIST += test/fuzz test/rdma test/run test/shell test/support/wait_for_flag.cu
+EXTRA_DIST += test/execute.sh test/fuzz test/rdma test/run test/shell test/support/wait_for_flag.cu
 CLEANFILES += $(EXTRA_LTLIBRARIES) test/fuzz/decoder test/support/wait_for_flag_fatbin.c

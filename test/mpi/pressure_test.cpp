@@ -1,4 +1,4 @@
-// Many messages, many ranks, and peers that stay out of MPI. test/run sets the least staging.
+// Many messages, many ranks, and peers that stay out of MPI. Their suite sets the least staging.
 #include <array>
 #include <filesystem>
 #include <fstream>

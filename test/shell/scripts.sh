@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
-# ucxvmm-graft, configure, quickstart and test/mpich/run. Sourced by test/run, which sets the
-# variables.
+# ucxvmm-graft, configure, quickstart, test/run and test/mpich/run. Sourced by test/run, which sets
+# the variables.
 
 graft=$prefix/bin/ucxvmm-graft
 grafted=$root/build/mpich-source
@@ -89,6 +89,41 @@ quickstart_names_a_bad_argument() {
         refuses 'needs a file' "$root/quickstart" --mpich-tarball="$scratch/absent" &&
         refuses 'has no include/ucp/api/ucp.h' "$root/quickstart" --with-ucx "$scratch"
 }
+
+# run_copy ARGUMENT...: a copy of test/run, whose suites are those in $scratch/copy/test/shell.
+run_copy() {
+    (cd "$root" && cp --parents scripts/{steps,launch}.sh test/{run,execute.sh,shell/common.sh} "$scratch/copy")
+    timeout 30 "$scratch/copy/test/run" --prefix "$prefix" --programs "$programs" --simulated "$@"
+}
+
+# The suites mpi and mpi-tcp wait for each other, so they end only if they run together.
+suites_run_together_and_the_sanitizer_last() {
+    local output suites=$scratch/copy/test/shell
+    mkdir -p "$suites"
+    cat >"$suites/mpi.sh" <<'END'
+mkdir "$scratch/mine" && touch "$root/$suite.began" || exit
+until [[ -e $root/mpi.began && -e $root/mpi-tcp.began ]]; do sleep 0.05; done
+echo "PASS together"
+[[ $suite == mpi ]] || { sleep 0.3 && touch "$root/ended" && exit 3; }
+END
+    # shellcheck disable=SC2016 # the suite expands it
+    echo '[[ -e $root/ended ]] && echo "PASS alone"' >"$suites/sanitizer.sh"
+    output=$(run_copy --jobs 3 sanitizer mpi-tcp mpi) && return 1
+    # Indented, or its lines would count as this suite's.
+    echo "  ${output//$'\n'/$'\n'  }"
+    [[ $output == *'FAIL mpi-tcp ended with status 3'*'sanitizer: 1 passed'*'3 passed, 1 failed, 0 skipped' ]]
+}
+
+a_bad_number_of_jobs_is_named() {
+    local value run=("$root/test/run" --prefix "$prefix" --programs "$programs" gpus --jobs)
+    for value in 0 -1 1.5 08 unit ''; do
+        refuses "--jobs needs a positive whole number, and '$value' is none" "${run[@]}" "$value" || return
+    done
+    refuses '--jobs needs' "${run[@]}"
+}
+
+check suites_run_together_and_the_sanitizer_last
+check a_bad_number_of_jobs_is_named
 
 for name in grafting_twice_changes_nothing graft_refuses_{what_is_not_mpich,another_series} \
     graft_tries_another_series_if_told_to graft_refuses_a_tree_without_its_anchors \
