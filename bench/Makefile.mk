@@ -9,8 +9,11 @@ bench_libbench_a_SOURCES = \
     bench/exchange.hpp \
     bench/first_use.cpp \
     bench/first_use.hpp \
+    bench/kernel_code.hpp \
     bench/layout_work.cpp \
     bench/layout_work.hpp \
+    bench/lines.cpp \
+    bench/lines.hpp \
     bench/operations.cpp \
     bench/operations.hpp \
     bench/plain_copy.hpp \
@@ -25,7 +28,7 @@ nodist_bench_libbench_a_SOURCES = bench/plain_copy_fatbin.c
 BENCH_CPPFLAGS = $(MPI_CPPFLAGS) -DOMPI_SKIP_MPICXX
 bench_libbench_a_CPPFLAGS = $(BENCH_CPPFLAGS)
 
-EXTRA_PROGRAMS += bench/layouts bench/cells bench/osu
+EXTRA_PROGRAMS += bench/layouts bench/cells bench/osu bench/steps
 bench_layouts_SOURCES = bench/layouts.cpp
 bench_layouts_CPPFLAGS = $(BENCH_CPPFLAGS)
 bench_layouts_LDADD = bench/libbench.a $(MPI_LIBS) -ldl
@@ -50,8 +53,29 @@ bench_osu_CPPFLAGS = $(BENCH_CPPFLAGS)
 bench_osu_LDADD = bench/libbench.a -L$(mpidir)/lib -lmpi -ldl
 bench_osu_LDFLAGS = $(MPI_LINKING) -Wl,-z,lazy,--export-dynamic,--unresolved-symbols=ignore-all
 
+## Bound lazily, as the simulated driver lacks the calls that replay a graph.
+bench_steps_SOURCES = \
+    bench/solver/dot.cpp \
+    bench/solver/dot.hpp \
+    bench/solver/flags.cpp \
+    bench/solver/flags.hpp \
+    bench/solver/flight.cpp \
+    bench/solver/flight.hpp \
+    bench/solver/grids.cpp \
+    bench/solver/grids.hpp \
+    bench/solver/halo.cpp \
+    bench/solver/halo.hpp \
+    bench/solver/kernels.hpp \
+    bench/solver/solver.cpp \
+    bench/solver/solver.hpp \
+    bench/steps.cpp
+nodist_bench_steps_SOURCES = bench/solver/kernels_fatbin.c
+bench_steps_CPPFLAGS = $(BENCH_CPPFLAGS)
+bench_steps_LDADD = $(bench_layouts_LDADD)
+bench_steps_LDFLAGS = $(MPI_LINKING) -Wl,-z,lazy
+
 .PHONY: peer-programs
-peer-programs: bench/cells bench/osu
+peer-programs: bench/cells bench/osu bench/steps
 
 if HAVE_BENCHMARK
 EXTRA_PROGRAMS += bench/parts
@@ -62,7 +86,9 @@ bench_parts_LDFLAGS = -no-install
 endif
 
 bench/plain_copy_fatbin.c: FATBIN_SYMBOL = embedded_plain_copy
-bench/plain_copy_fatbin.c: bench/plain_copy.hpp
+bench/plain_copy_fatbin.c: bench/kernel_code.hpp bench/plain_copy.hpp
+bench/solver/kernels_fatbin.c: FATBIN_SYMBOL = embedded_solver_kernels
+bench/solver/kernels_fatbin.c: bench/kernel_code.hpp bench/solver/kernels.hpp
 
-EXTRA_DIST += bench/compare bench/comparison bench/plain_copy.cu bench/run
-CLEANFILES += $(EXTRA_LIBRARIES) bench/plain_copy_fatbin.c
+EXTRA_DIST += bench/compare bench/comparison bench/plain_copy.cu bench/run bench/solver/kernels.cu
+CLEANFILES += $(EXTRA_LIBRARIES) bench/plain_copy_fatbin.c bench/solver/kernels_fatbin.c

@@ -1,18 +1,15 @@
 // Takes the measurements that its arguments name, and prints a line of CSV for each. It uses
 // standard MPI only. bench/compare builds its tables from these lines.
 #include <malloc.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <map>
-#include <sstream>
-#include <tuple>
 #include <utility>
 
 #include "bench/exchange.hpp"
 #include "bench/first_use.hpp"
+#include "bench/lines.hpp"
 #include "bench/operations.hpp"
 
 namespace bench {
@@ -57,7 +54,7 @@ auto on_number(Make make_work) {
 }
 
 struct Cell {
-    std::string name;  // as columns
+    std::string name;
     std::string work;  // neighbours that have the same one share their memory
     Builder build;
     Method method;
@@ -86,72 +83,23 @@ Cell parse_cell(const std::string& text) {
     const Operation& operation = operations.at(words[0]);
     require(std::ranges::count(operation.methods, words[2]) > 0,
             "'" + words[2] + "' is not a method of " + words[0]);
-    std::string name = text;
-    std::ranges::replace(name, ':', ',');
-    return {name, words[0] + words[1] + words[3], operation.on(words[1]), methods.at(words[2]),
+    return {text, words[0] + words[1] + words[3], operation.on(words[1]), methods.at(words[2]),
             parse_kind(words[3])};
 }
 
-// MPI has no way out of a call that hangs, so the process prints this and ends.
-std::string last_words;
-
-void give_up(int /*signal*/) {
-    std::ignore = write(STDOUT_FILENO, last_words.c_str(), last_words.size());
-    _exit(3);
-}
-
-void watch(const std::string& line, int seconds) {
-    alarm(0);
-    last_words = line;
-    (void)std::signal(SIGALRM, give_up);
-    alarm(static_cast<unsigned>(seconds));
-}
-
-// The release, and in MPICH's family the device.
-std::string library() {
-    std::string version(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
-    int length = 0;
-    MPI_Get_library_version(version.data(), &length);
-    std::string summary;
-    for (const std::string& line : split(version.substr(0, version.find('\0')), '\n')) {
-        if (summary.empty() || line.find("Device:") != std::string::npos) {
-            summary += " " + split(line, ',')[0];
-        }
-    }
-    return summary;
-}
-
 bool run(const std::vector<Cell>& cells, Effort effort, int timeout, World world) {
-    if (world.rank == 0) {
-        std::printf("# library:%s\n", library().c_str());
-        std::puts("operation,subject,method,memory,status,bytes,runs,repeats,first,value");
-    }
-    bool all_right = true;
+    Lines lines(world, timeout, effort.iterations > 0);
     std::unique_ptr<Work> work;
     std::string built;
     for (const Cell& cell : cells) {
-        // The others wait longer, or the launcher might end rank 0 before it has spoken.
-        watch(world.rank == 0 ? cell.name + ",timeout,,,,,\n" : "",
-              timeout + (world.rank == 0 ? 0 : 2));
+        lines.begin(cell.name);
         if (std::exchange(built, cell.work) != cell.work) {
             work.reset();
             work = cell.build(cell.kind, world);
         }
-        const Timing timing = measure(*work, cell.method, effort);
-        all_right = all_right && timing.right;
-        std::ostringstream times;
-        if (effort.iterations > 0) {
-            times << timing.repeats << ',' << timing.first << ',' << timing.median;
-        } else {
-            times << ",,";
-        }
-        if (world.rank == 0) {
-            std::printf("%s,%s,%zu,%d,%s\n", cell.name.c_str(), timing.right ? "right" : "WRONG",
-                        work->bytes(), timing.runs, times.str().c_str());
-        }
+        lines.print(measure(*work, cell.method, effort), work->bytes());
     }
-    watch("", timeout);
-    return all_right;
+    return lines.finish();
 }
 
 bool list(World world) {
@@ -193,7 +141,7 @@ Plan parse(int argc, char** argv) {
     }
     require(!cells.empty(), "name a cell");
     effort.iterations = timed ? effort.iterations : 0;
-    watch("", timeout + 15);  // for starting CUDA and MPI
+    end_after(timeout + 15);  // for starting CUDA and MPI
     return {std::ranges::any_of(cells, [](const Cell& one) { return one.kind != kit::Kind::host; }),
             timed, std::bind_front(run, cells, effort, timeout)};
 }

@@ -3,11 +3,7 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define BENCH_KERNEL_CODE __device__ __forceinline__
-#else
-#define BENCH_KERNEL_CODE inline
-#endif
+#include "bench/kernel_code.hpp"
 
 namespace bench {
 

@@ -11,11 +11,6 @@ namespace {
 // No start-up cost explains a first run of this many microseconds, so it is the only sample.
 constexpr double kHopeless = 1.5e6;
 
-double slowest(double time) {
-    MPI_Allreduce(MPI_IN_PLACE, &time, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-    return time;
-}
-
 }  // namespace
 
 Timing measure(Work& work, Method method, const Effort& effort) {
@@ -62,6 +57,11 @@ Timing measure(Work& work, Method method, const Effort& effort) {
     timing.repeats = static_cast<int>(samples.size());
     timing.right = everywhere(work.verify(method));
     return timing;
+}
+
+double slowest(double time) {
+    MPI_Allreduce(MPI_IN_PLACE, &time, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return time;
 }
 
 bool everywhere(bool condition) {

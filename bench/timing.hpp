@@ -46,6 +46,7 @@ struct Timing {
 
 Timing measure(Work& work, Method method, const Effort& effort);
 
+double slowest(double time);
 // Whether it holds on every rank.
 bool everywhere(bool condition);
 

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "bench/plain_copy.hpp"
+#include "bench/solver/kernels.hpp"
 #include "examples/halo_stencil.hpp"
 #include "kernel/reduce_body.hpp"
 #include "test/sim/address_space.hpp"
@@ -77,6 +78,14 @@ Work plain_copy(Grid grid, void** parameters) {
     };
 }
 
+// One of bench/steps.
+template <class Job>
+Work solver(Grid grid, void** parameters) {
+    return [grid, job = parameter<Job>(parameters, 0)](const KernelMemory& memory) {
+        grid.run([&](unsigned block, unsigned thread) { job.run(memory, block, thread); });
+    };
+}
+
 // Spins until the host sets a word of pinned memory.
 Work wait_for_flag(Grid /*grid*/, void** parameters) {
     return [flag = parameter<std::int64_t>(parameters, 0)](const KernelMemory& memory) {
@@ -108,7 +117,7 @@ CUresult cuModuleUnload(CUmodule hmod) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule /*module*/, const char* name) {
-    static std::array<CUfunc_st, 8> kernels = {
+    static std::array<CUfunc_st, 11> kernels = {
         {{"ucxvmm_copy_one", signalling<kernel::Batch<1>, kernel::run_batch>},
          {"ucxvmm_copy_few", signalling<kernel::Batch<kernel::kFewJobs>, kernel::run_batch>},
          {"ucxvmm_copy_many", signalling<kernel::Batch<kernel::kBatchJobs>, kernel::run_batch>},
@@ -116,6 +125,9 @@ CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule /*module*/, const char*
          {"ucxvmm_reduce", signalling<kernel::Reduction, kernel::run_reduction>},
          {"halo_step", halo_step},
          {"plain_copy", plain_copy},
+         {"solver_stencil", solver<bench::Stencil>},
+         {"solver_regions", solver<bench::RegionCopy>},
+         {"solver_terms", solver<bench::Terms>},
          {"wait_for_flag", wait_for_flag}}};
     return call(__func__, [&] {
         *hfunc = std::find_if(kernels.begin(), kernels.end(),

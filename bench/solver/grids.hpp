@@ -1,0 +1,49 @@
+// A rank's two grids, the regions of their halo, and what they should hold in the end.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "bench/solver/solver.hpp"
+
+namespace bench {
+
+// From "CELLS/RADIUS/FIELDS".
+Cubes parse_cubes(const std::string& subject);
+
+// The cells that go in a direction, and where the peer puts them. The slowest axis is first.
+struct Direction {
+    std::array<int, 3> sizes;
+    std::array<int, 3> sent;
+    std::array<int, 3> received;
+};
+
+std::vector<Direction> directions(const Cubes& cubes);
+
+// The caller fills in its two sides.
+RegionCopy region_copy(const Cubes& cubes);
+// Of all regions and fields.
+std::size_t halo_bytes(const Cubes& cubes);
+
+class Grids {
+  public:
+    Grids(const Cubes& cubes, kit::Kind kind, int rank);
+
+    // The grid that a step fills, with all fields.
+    [[nodiscard]] const kit::Memory& of_step(int number) const {
+        return number % 2 == 0 ? odd_ : even_;
+    }
+    void launch_stencil(int number) const;
+
+    // Whether the last grid, halo included, is that of a run of both ranks' grids without MPI.
+    [[nodiscard]] bool verify(int steps, bool exchanged) const;
+
+  private:
+    Cubes cubes_;
+    int rank_;
+    kit::Memory even_;  // after an even number of steps
+    kit::Memory odd_;
+};
+
+}  // namespace bench
