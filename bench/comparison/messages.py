@@ -1,10 +1,9 @@
 """The groups that time messages of GPU memory between two ranks."""
 
-import re
 from statistics import geometric_mean
 
-from .report import Figure, Report, Series, ratio
-from .results import OURS, RIGHT, Cell, Result
+from .report import Report, Series, ratio
+from .results import OURS, Cell
 from .runner import Runner
 
 SMALL_BYTES = 8192
@@ -36,11 +35,6 @@ def packing_columns(report: Report, group: str) -> dict[str, Series]:
 
 def best_by_hand(report: Report, group: str) -> Series:
     return Series(way(group, "by_hand"), [OURS, *report.peers])
-
-
-def speedups(report: Report, title: str, group: str) -> dict[str, Figure]:
-    ratios = {"Best by hand / datatype": (best_by_hand(report, group), Series(way(group)))}
-    return report.compare(title, way(group), packing_columns(report, group), ratios)[0]
 
 
 VMM, VMM_FLOOR = way("layouts", memory="vmm"), way("layouts", "floor", "vmm")
@@ -99,33 +93,10 @@ def measure_applications(runner: Runner) -> None:
 
 
 def report_applications(report: Report) -> None:
-    figures = speedups(report, "Application types and odd shapes", "applications")
+    like, columns = way("applications"), packing_columns(report, "applications")
+    ratios = {"Best by hand / datatype": (best_by_hand(report, "applications"), Series(like))}
+    (figures,) = report.compare("Application types and odd shapes", like, columns, ratios)
     report.target("Application types: best by hand / datatype", figures, least=1.5)
-
-
-COUNTED = way("halo-launches")
-LAUNCHES = COUNTED._replace(method="launches")
-
-
-def measure_halo(runner: Runner) -> None:
-    against_packing(runner, "halo", runner.layouts("halo"))
-    for name in runner.layouts("halo"):
-        cell = COUNTED._replace(subject=name)
-        output = runner.cells(runner.ours, 2, [cell])
-        by_rank: dict[str, int] = {}
-        for rank, count in re.findall(r"rank=(\d+) route=\S+ .* launches=(\d+)", output):
-            by_rank[rank] = by_rank.get(rank, 0) + int(count)
-        run = runner.results.rows[OURS, cell]
-        if run.status == RIGHT and run.runs and by_rank:
-            each = Result(RIGHT, run.bytes, value=max(by_rank.values()) / run.runs)
-            runner.results.rows[OURS, LAUNCHES._replace(subject=name)] = each
-
-
-def report_halo(report: Report) -> None:
-    figures = speedups(report, "Halo exchange", "halo")
-    report.target("halo26: best by hand / datatype", figures, least=5)
-    counts = {name: report.value(Series(LAUNCHES), name) for name in figures}
-    report.target("halo26: a rank's launches in an exchange", counts, most=9)
 
 
 REGULAR = [Cell("first-use", "first_regular", str(n)) for n in (1000, 1_000_000, 16_000_000)]

@@ -11,7 +11,7 @@ from .report import Report, Series
 def draw(report: Report, path: Path) -> None:
     rows = [
         (group, name)
-        for group in ("layouts", "applications", "halo")
+        for group in ("layouts", "applications")
         for name in report.subjects(way(group))
         if report.value(Series(way(group)), name)
     ]

@@ -9,10 +9,11 @@ from typing import NamedTuple
 OURS = "ucxvmm"
 STOCK = "stock"
 RIGHT = "right"
+SKIPPED = "skipped"
 
 
 class Cell(NamedTuple):
-    """What is measured. All but the group make an argument of bench/cells."""
+    """What is measured. All but the group make an argument of bench/cells or bench/steps."""
 
     group: str
     operation: str

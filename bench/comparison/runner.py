@@ -15,7 +15,6 @@ from .mpis import Mpi
 from .results import STOCK, Cell, Result, Results
 
 ENVIRONMENT_OF_GROUP = {
-    "halo-launches": {"UCXVMM_STATS": "1"},
     "tcp": {
         "UCXVMM_SAME_NODE": "off",
         "UCX_TLS": "tcp,self",
@@ -108,27 +107,23 @@ class Runner:
         command = mpi.command(ranks, words[0], bound=words[0] == "osu") + words[1:]
         return self.execute(mpi, command, group, seconds)
 
-    def cells(self, mpi: Mpi, ranks: int, cells: Iterable[Cell]) -> str:
-        """Measures cells of one group. After one that hangs or crashes, a new job goes on.
-
-        Returns the last job's output.
-        """
+    def cells(self, mpi: Mpi, ranks: int, cells: Iterable[Cell], program: str = "cells") -> None:
+        """Measures cells of one group. After one that hangs or crashes, a new job goes on."""
         waiting = [cell for cell in cells if (mpi.name, cell) not in self.results.rows]
-        flags = [f"--iterations={self.options.iterations}", f"--timeout={self.options.timeout}"]
+        flags = [f"--iterations={self.options.iterations}"] * (program == "cells")
+        flags += [f"--timeout={self.options.timeout}"]
         flags += ["--check-only"] * self.options.check_only
-        output = ""
         while waiting:
             names: list[tuple[str, ...]] = [
                 (*cell[1:4], "host" if self.options.host_memory else cell.memory)
                 for cell in waiting
             ]
             seconds = (len(waiting) + 2) * (self.options.timeout + 2) + 15
-            words = ["cells", *flags, *map(":".join, names)]
+            words = [program, *flags, *map(":".join, names)]
             output = self.launch(mpi, ranks, words, waiting[0].group, seconds)
             found = self._read_cells(mpi, output, names)
             self.results.rows.update(((mpi.name, c), r) for c, r in zip(waiting, found))
             waiting = waiting[len(found) :]
-        return output
 
     def sweep(self, mpi: Mpi, subjects: list[str], *like: Cell, ranks: int = 2) -> None:
         """Each subject in each of the ways."""

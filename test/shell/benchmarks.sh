@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # The benchmarks' bytes, arguments and reports, never their speed. Sourced by test/run.
 
-readonly osu=$programs/bench/osu cells=$programs/bench/cells
+readonly osu=$programs/bench/osu cells=$programs/bench/cells steps=$programs/bench/steps
 
 # ends STATUS PATTERN COMMAND...: a STATUS of "fail" is any but 0.
 ends() {
@@ -106,12 +106,16 @@ a_bad_argument_is_named() {
         refused 'vect:2:4 the block exceeds the stride' "$osu" bw -D vect:2:4 &&
         refused 'it takes two ranks' "$osu" bw &&
         refused "'floor' is not a method of put" "$cells" put:mesh:floor:host &&
+        refused "'16/1' is not CELLS/RADIUS/FIELDS" "$steps" halo:16/1:isend &&
+        refused "'merged' is not a mode of dot" "$steps" dot:1:merged &&
+        refused 'halo:16/1/1:isend:device takes 2 ranks' "$steps" --check-only halo:16/1/1:isend &&
         ends 2 "'layout' is not one of the groups" compare layout
 }
 
 the_simulated_driver_gives_no_speed() {
     refused 'no GPU to time' "$osu" alltoall -d cuda &&
         refused 'no GPU to time' "$cells" pack:mesh:floor:device &&
+        refused 'no GPU to time' "$steps" &&
         ends 1 'gives no speed' compare pack
 }
 
@@ -135,8 +139,20 @@ END
         compare --host-memory layouts --layout contig_64K --layout vec_16Kx16 --layout vec_8x128K
 }
 
-the_halos_launches_are_counted() {
-    ends 0 'launches in an exchange \| at most 9 \| [1-9]' compare --check-only --no-peers --timeout 100 halo
+solver_steps_end_as_without_mpi() {
+    local flags=right
+    [[ $driver != simulated ]] || flags=skipped
+    ends 0 "neighbor_init,device,right.*flags_graph,device,$flags.*calls,device,right" pair "$steps" --check-only \
+        halo:6/2/3:{isend,startall,neighbor,neighbor_init,fused,merged,flags,flags_graph,stencil} \
+        halo:16/1/1:{isend,merged}:vmm flight:50/16384/1:{wall,calls} &&
+        ends 0 'by_hand,pool,right.*flags,pool,skipped.*wall,pool,right' launch "$limit" 3 "$steps" --check-only \
+            --memory pool dot:{1,300}:{allreduce,in_place,by_hand,flags} flight:7/64/2:wall
+}
+
+# The ranks disagree on the order of the packed cells, though not on their number.
+a_misplaced_halo_fails_the_check() {
+    ends fail ',WRONG,' launch "$limit" 1 "$steps" --check-only halo:2/1/8:merged : \
+        -n 1 "$steps" --check-only halo:4/2/1:merged
 }
 
 # The figures are made up. The peer with the wrong bytes must not count as the best.
@@ -155,6 +171,21 @@ END
         ends 1 'made-up.csv:8: not a line of results' compare --read "$scratch/made-up.csv"
 }
 
+steps_are_judged_against_the_best_peer() {
+    cat >"$scratch/made-up.csv" <<'END'
+ucxvmm,steps,halo,16/1/1,isend,device,right,8,9,9,1,60
+ucxvmm,steps,halo,16/1/1,merged,device,right,8,9,9,1,10
+ucxvmm,steps,halo,16/1/1,flags,device,skipped,,,,,
+a,steps,halo,16/1/1,merged,device,right,8,9,9,1,40
+b,steps,halo,16/1/1,merged,device,right,8,9,9,1,50
+ucxvmm,steps,flight,100/64/1,calls,device,right,8,9,9,1,2
+ucxvmm,steps,flight,1000/64/1,calls,device,right,8,9,9,1,2
+ucxvmm,steps,flight,10000/64/1,calls,device,right,8,9,9,1,3
+END
+    ends 0 'isend / merged \| at most 2 \| 1.50 \| met.*in flight.*1.50 [(]64 B, calls[)] \| [*]+missed' \
+        compare --read "$scratch/made-up.csv"
+}
+
 check application_types_arrive_both_ways
 check other_operations_leave_the_right_bytes
 check misplaced_bytes_fail_the_checks
@@ -166,8 +197,10 @@ check index_files_may_be_untidy
 check a_bad_index_line_is_named
 check a_bad_argument_is_named
 check a_failing_cell_costs_only_itself
-check the_halos_launches_are_counted
+check solver_steps_end_as_without_mpi
+check a_misplaced_halo_fails_the_check
 check targets_are_judged_from_the_csv
+check steps_are_judged_against_the_best_peer
 if [[ $driver == simulated ]]; then
     check the_simulated_driver_gives_no_speed
 fi
