@@ -97,7 +97,8 @@ bool run(const std::vector<Cell>& cells, Effort effort, int timeout, World world
             work.reset();
             work = cell.build(cell.kind, world);
         }
-        lines.print(measure(*work, cell.method, effort), work->bytes());
+        const Timing timing = measure(*work, cell.method, effort);
+        lines.print(timing, work->bytes());
     }
     return lines.finish();
 }
