@@ -60,7 +60,10 @@ std::unique_ptr<Solver> with_flags(const Subject& subject, const Setting& settin
         return nullptr;
     }
     std::unique_ptr<Solver> solver = std::make_unique<Flags>(subject, setting);
-    return graph ? replayed(std::move(solver)) : std::move(solver);
+    if (graph) {
+        return replayed(std::move(solver));
+    }
+    return solver;
 }
 
 }  // namespace bench

@@ -72,7 +72,7 @@ CUfunction solver_kernel(const char* name) {
 
 void wait_for_all(std::vector<MPI_Request>& requests) {
     // GCC takes MPICH's constant for an array that is too short.
-    MPI_Status* const volatile ignored = MPI_STATUSES_IGNORE;
+    auto* const volatile ignored = MPI_STATUSES_IGNORE;
     MPI_Waitall(static_cast<int>(requests.size()), requests.data(), ignored);
 }
 

@@ -83,10 +83,10 @@ CUfunction kernel_of() {
 }
 
 template <class Job>
-void launch(Job& job, std::uint32_t blocks) {
+void launch(Job& job, std::uint32_t grid) {
     void* argument = &job;
-    kit::check(cuLaunchKernel(kernel_of<Job>(), blocks, 1, 1, kBlockThreads, 1, 1, 0,
-                              solver_stream(), &argument, nullptr));
+    kit::check(cuLaunchKernel(kernel_of<Job>(), grid, 1, 1, kBlockThreads, 1, 1, 0, solver_stream(),
+                              &argument, nullptr));
 }
 
 inline std::uint32_t blocks_for(std::uint32_t threads) {
