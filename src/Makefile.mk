@@ -3,31 +3,32 @@ noinst_LTLIBRARIES = src/libcore.la
 src_libcore_la_SOURCES = \
     src/api/boundary.cpp \
     src/api/boundary.hpp \
-    src/api/buffers.cpp \
-    src/api/buffers.hpp \
     src/api/collectives.cpp \
-    src/api/netmod.cpp \
+    src/api/local.cpp \
+    src/api/messages.cpp \
     src/api/runtime.cpp \
     src/api/runtime.hpp \
-    src/api/types.cpp \
-    src/api/types.hpp \
     src/api/ucxvmm.cpp \
     src/base/bytes.hpp \
+    src/base/error.cpp \
     src/base/error.hpp \
     src/base/immovable.hpp \
     src/base/least_recent.hpp \
+    src/base/list.hpp \
     src/base/log.cpp \
     src/base/log.hpp \
-    src/base/reserve.cpp \
-    src/base/reserve.hpp \
+    src/base/pool.hpp \
+    src/base/ref.hpp \
     src/base/settings.cpp \
     src/base/settings.hpp \
-    src/base/spare_blocks.cpp \
-    src/base/spare_blocks.hpp \
     src/base/stats.cpp \
     src/base/stats.hpp \
     src/base/trace.cpp \
     src/base/trace.hpp \
+    src/coll/schedule.cpp \
+    src/coll/schedule.hpp \
+    src/coll/short_allreduce.cpp \
+    src/coll/short_allreduce.hpp \
     src/coll/steps.cpp \
     src/coll/steps.hpp \
     src/cuda/capture.cpp \
@@ -38,10 +39,22 @@ src_libcore_la_SOURCES = \
     src/cuda/driver.hpp \
     src/cuda/host_pages.cpp \
     src/cuda/host_pages.hpp \
+    src/exchange/buffer_cache.cpp \
+    src/exchange/buffer_cache.hpp \
+    src/exchange/exchange.cpp \
+    src/exchange/exchange.hpp \
+    src/exchange/receives.cpp \
+    src/exchange/sends.cpp \
+    src/exchange/vci.cpp \
+    src/exchange/vci.hpp \
+    src/exchange/windows.cpp \
     src/exec/copier.cpp \
     src/exec/copier.hpp \
     src/exec/engine.cpp \
     src/exec/engine.hpp \
+    src/exec/job_table.cpp \
+    src/exec/job_table.hpp \
+    src/exec/plan.hpp \
     src/exec/program_cache.cpp \
     src/exec/program_cache.hpp \
     src/exec/scratch.cpp \
@@ -71,10 +84,24 @@ src_libcore_la_SOURCES = \
     src/layout/layout.hpp \
     src/layout/wire.cpp \
     src/layout/wire.hpp \
+    src/link/channel.cpp \
+    src/link/channel.hpp \
+    src/link/chunk.cpp \
+    src/link/chunk.hpp \
+    src/link/inbox.hpp \
+    src/link/matching.hpp \
+    src/link/wire.cpp \
+    src/link/wire.hpp \
     src/memory/classify.cpp \
     src/memory/classify.hpp \
     src/memory/mapping.cpp \
     src/memory/mapping.hpp \
+    src/memory/own.cpp \
+    src/memory/own.hpp \
+    src/mpi/constructors.cpp \
+    src/mpi/constructors.hpp \
+    src/mpi/types.cpp \
+    src/mpi/types.hpp \
     src/peer/exports.cpp \
     src/peer/exports.hpp \
     src/peer/imports.cpp \
@@ -87,6 +114,34 @@ src_libcore_la_SOURCES = \
     src/peer/own_handles.hpp \
     src/peer/vmm.cpp \
     src/peer/vmm.hpp \
+    src/proto/backoff.hpp \
+    src/proto/buffer.cpp \
+    src/proto/buffer.hpp \
+    src/proto/choice.cpp \
+    src/proto/choice.hpp \
+    src/proto/direct.cpp \
+    src/proto/direct.hpp \
+    src/proto/eager.cpp \
+    src/proto/generic_datatype.cpp \
+    src/proto/generic_datatype.hpp \
+    src/proto/peer.hpp \
+    src/proto/pipeline.cpp \
+    src/proto/pipelined.hpp \
+    src/proto/pipelined_receive.cpp \
+    src/proto/pipelined_send.cpp \
+    src/proto/protocol.cpp \
+    src/proto/protocol.hpp \
+    src/proto/relay.cpp \
+    src/proto/sharing.cpp \
+    src/proto/sharing.hpp \
+    src/proto/speculative.cpp \
+    src/proto/tagged.cpp \
+    src/proto/tagged.hpp \
+    src/proto/transfer.cpp \
+    src/proto/transfer.hpp \
+    src/proto/worker.cpp \
+    src/proto/worker.hpp \
+    src/proto/zero_copy.cpp \
     src/registration/nics.cpp \
     src/registration/nics.hpp \
     src/registration/plan.cpp \
@@ -94,35 +149,7 @@ src_libcore_la_SOURCES = \
     src/registration/registrar.cpp \
     src/registration/registrar.hpp \
     src/registration/ucx_options.cpp \
-    src/registration/ucx_options.hpp \
-    src/transport/assembly.cpp \
-    src/transport/assembly.hpp \
-    src/transport/backlog.hpp \
-    src/transport/channel.cpp \
-    src/transport/channel.hpp \
-    src/transport/credit.hpp \
-    src/transport/feed.cpp \
-    src/transport/feed.hpp \
-    src/transport/inbox.cpp \
-    src/transport/inbox.hpp \
-    src/transport/incoming.cpp \
-    src/transport/incoming.hpp \
-    src/transport/intake.cpp \
-    src/transport/intake.hpp \
-    src/transport/landing.cpp \
-    src/transport/landing.hpp \
-    src/transport/lane.cpp \
-    src/transport/lane.hpp \
-    src/transport/lane_matching.cpp \
-    src/transport/lane_windows.cpp \
-    src/transport/outgoing.cpp \
-    src/transport/outgoing.hpp \
-    src/transport/pairing.hpp \
-    src/transport/protocol.cpp \
-    src/transport/protocol.hpp \
-    src/transport/route.cpp \
-    src/transport/route.hpp \
-    src/transport/transfer.hpp
+    src/registration/ucx_options.hpp
 nodist_src_libcore_la_SOURCES = src/kernel/kernels_fatbin.c
 src_libcore_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-semantic-interposition
 src_libcore_la_LIBADD = $(UCX_LIBS) $(VERBS_LIBS) -ldl -lpthread
@@ -132,12 +159,12 @@ src/kernel/kernels_fatbin.c: NVCCFLAGS += --fmad=false
 src/kernel/kernels_fatbin.c: src/kernel/arithmetic.hpp src/kernel/reduce_body.hpp src/kernel/job.hpp \
     src/kernel/copy_body.hpp src/kernel/words.hpp
 
-## Never unloaded, since threads call into it when they end.
+## Naming a C++ source has libtool link with the C++ compiler.
 lib_LTLIBRARIES = src/libucxvmm.la
-src_libucxvmm_la_SOURCES = src/api/allocation.cpp
+src_libucxvmm_la_SOURCES =
+nodist_EXTRA_src_libucxvmm_la_SOURCES = none.cpp
 src_libucxvmm_la_LIBADD = src/libcore.la
-src_libucxvmm_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/libucxvmm.map \
-    -Wl,--wrap=_Znwm,--wrap=_ZdlPvm,-z,nodelete
+src_libucxvmm_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/libucxvmm.map
 EXTRA_src_libucxvmm_la_DEPENDENCIES = src/libucxvmm.map
 
 pkginclude_HEADERS = include/ucxvmm/ucxvmm.h
@@ -171,7 +198,7 @@ dist_netmod_DATA = \
     src/mpich/hooks/ucxvmm_coll_neighbours.c \
     src/mpich/hooks/ucxvmm_coll_others.c \
     src/mpich/hooks/ucxvmm_coll_reductions.c \
-    src/mpich/hooks/ucxvmm_coll_steps.c \
+    src/mpich/hooks/ucxvmm_coll_schedule.c \
     src/mpich/hooks/ucxvmm_coll_stock.c \
     src/mpich/hooks/ucxvmm_coll_tasks.c \
     src/mpich/hooks/ucxvmm_copy_hooks.c \
@@ -188,6 +215,7 @@ dist_netmod_DATA = \
     src/mpich/netmod/ucxvmm_am.c \
     src/mpich/netmod/ucxvmm_am.h \
     src/mpich/netmod/ucxvmm_arithmetic.c \
+    src/mpich/netmod/ucxvmm_comms.c \
     src/mpich/netmod/ucxvmm_errors.c \
     src/mpich/netmod/ucxvmm_finalize.c \
     src/mpich/netmod/ucxvmm_impl.h \

@@ -42,7 +42,7 @@ test_profiler_la_LDFLAGS = $(PRELOAD_LINKING)
 test/unit/%.o test/mpi/%.o: CXXFLAGS += -O0 -g1
 
 EXTRA_PROGRAMS += test/find_gpu test/unit/tests test/mpi/tests test/host_only test/jobs \
-    test/failing_jobs test/static_runtime test/without_reserve
+    test/starved test/static_runtime test/out_of_memory
 test_find_gpu_SOURCES = test/find_gpu.cpp
 test_find_gpu_LDADD = $(CUDA_LIBS)
 test_find_gpu_LDFLAGS = -no-install
@@ -55,16 +55,18 @@ test_unit_tests_SOURCES = \
     test/unit/decisions_test.cpp \
     test/unit/exports_test.cpp \
     test/unit/layout_test.cpp \
+    test/unit/loopback.hpp \
     test/unit/mailbox_test.cpp \
     test/unit/main.cpp \
+    test/unit/matching_test.cpp \
     test/unit/plan_test.cpp \
-    test/unit/protocol_test.cpp \
     test/unit/public_test.cpp \
     test/unit/random_layout.hpp \
     test/unit/registration_test.cpp \
-    test/unit/spare_blocks_test.cpp \
     test/unit/ucx_context.hpp \
     test/unit/ucx_test.cpp \
+    test/unit/vci_test.cpp \
+    test/unit/wire_test.cpp \
     test/unit/zero_copy_test.cpp
 test_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
 test_unit_tests_LDADD = test/libsupport.la src/libcore.la $(GTEST_LIBS) $(CUDA_LIBS)
@@ -75,6 +77,7 @@ test_mpi_tests_SOURCES = \
     test/mpi/allocations.hpp \
     test/mpi/arithmetic_test.cpp \
     test/mpi/collectives_test.cpp \
+    test/mpi/costs_test.cpp \
     test/mpi/datatypes_test.cpp \
     test/mpi/every_collective.cpp \
     test/mpi/every_collective.hpp \
@@ -91,7 +94,6 @@ test_mpi_tests_SOURCES = \
     test/mpi/growth_test.cpp \
     test/mpi/lifetime_test.cpp \
     test/mpi/limits_test.cpp \
-    test/mpi/loans_test.cpp \
     test/mpi/main.cpp \
     test/mpi/matching_test.cpp \
     test/mpi/memory_test.cpp \
@@ -105,6 +107,8 @@ test_mpi_tests_SOURCES = \
     test/mpi/requests_test.cpp \
     test/mpi/routes_test.cpp \
     test/mpi/soak_test.cpp \
+    test/mpi/speculative_test.cpp \
+    test/mpi/warm_test.cpp \
     test/mpi/window.hpp \
     test/mpi/windows_test.cpp
 test_mpi_tests_CPPFLAGS = $(MPI_CPPFLAGS)
@@ -116,20 +120,20 @@ test_host_only_CPPFLAGS = $(MPI_CPPFLAGS)
 test_host_only_LDADD = -L$(mpidir)/lib -lmpi -ldl
 test_host_only_LDFLAGS = $(MPI_LINKING)
 
-test_failing_jobs_SOURCES = test/failing_jobs.cpp
-test_failing_jobs_CPPFLAGS = $(MPI_CPPFLAGS)
-test_failing_jobs_LDADD = $(test_jobs_LDADD)
-test_failing_jobs_LDFLAGS = $(MPI_LINKING)
+test_starved_SOURCES = test/starved.cpp
+test_starved_CPPFLAGS = $(MPI_CPPFLAGS)
+test_starved_LDADD = $(test_jobs_LDADD)
+test_starved_LDFLAGS = $(MPI_LINKING)
 
 test_jobs_SOURCES = test/jobs.cpp
 test_jobs_CPPFLAGS = $(MPI_CPPFLAGS)
 test_jobs_LDADD = test/libsupport.la $(MPI_LIBS) $(GTEST_LIBS) -ldl
 test_jobs_LDFLAGS = $(MPI_LINKING)
 
-test_without_reserve_SOURCES = test/without_reserve.cpp test/mpi/allocations.cpp
-test_without_reserve_CPPFLAGS = $(MPI_CPPFLAGS)
-test_without_reserve_LDADD = $(test_mpi_tests_LDADD)
-test_without_reserve_LDFLAGS = $(MPI_LINKING)
+test_out_of_memory_SOURCES = test/out_of_memory.cpp test/mpi/allocations.cpp
+test_out_of_memory_CPPFLAGS = $(MPI_CPPFLAGS)
+test_out_of_memory_LDADD = $(test_mpi_tests_LDADD)
+test_out_of_memory_LDFLAGS = $(MPI_LINKING)
 
 test_static_runtime_SOURCES = test/static_runtime.cpp
 test_static_runtime_CPPFLAGS = $(MPI_CPPFLAGS)
@@ -138,7 +142,7 @@ test_static_runtime_LDFLAGS = $(MPI_LINKING)
 
 ## libFuzzer comes with Clang, which therefore compiles all that is fuzzed.
 FUZZED = test/fuzz/decoder src/kernel/jobs src/kernel/program src/layout/canonical src/layout/layout \
-    src/layout/wire src/transport/protocol
+    src/layout/wire src/link/wire src/base/error
 FUZZ = clang++ -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 test/fuzz/decoder: $(FUZZED:%=$(srcdir)/%.cpp) src/libcore.la
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(FUZZ) $(AM_CPPFLAGS) -I$(srcdir) $(filter %.cpp,$^) -o $@

@@ -1,8 +1,8 @@
 /* What the MPICH glue calls. This is not a public interface: it changes with the library, and
  * ucxvmm_start() refuses glue that was grafted from another revision.
  *
- * A "vci" is one of MPICH's UCP workers. The caller serialises the calls that name the same
- * vci. Everything else may be called from any thread. */
+ * The caller holds a VCI's lock during the calls that name it. Everything else may be called from
+ * any thread, with no such lock. */
 #ifndef UCXVMM_NETMOD_H
 #define UCXVMM_NETMOD_H
 
@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* Raise this with every change to the declarations below. */
-enum { UCXVMM_NETMOD_REVISION = 5 };
+enum { UCXVMM_NETMOD_REVISION = 6 };
 
 enum { UCXVMM_MAX_VCIS = 64 };
 
@@ -28,7 +28,8 @@ enum { UCXVMM_EAGER_BYTES = 8192 };
 /* ---- Datatypes ---- */
 
 /* One element of a datatype. Key 0 stands for `size` adjacent bytes that begin at `offset`. Any
- * other key names a type given to ucxvmm_type_define(). */
+ * other key is a handle, for which the library calls the job's define_type() when it first needs
+ * it. */
 typedef struct ucxvmm_element {
     int key;
     int64_t offset;
@@ -55,7 +56,6 @@ enum { UCXVMM_ORDER_C, UCXVMM_ORDER_FORTRAN };
 enum { UCXVMM_DISTRIBUTE_NONE, UCXVMM_DISTRIBUTE_BLOCK, UCXVMM_DISTRIBUTE_CYCLIC };
 enum { UCXVMM_DISTRIBUTE_DEFAULT_ARGUMENT = 0 };
 
-bool ucxvmm_type_known(int key);
 ucxvmm_code ucxvmm_type_define(int key, ucxvmm_constructor constructor, const int64_t* arguments,
                                size_t argument_count, const ucxvmm_element* children,
                                size_t child_count);
@@ -124,20 +124,12 @@ typedef struct ucxvmm_arithmetic {
     int size;
 } ucxvmm_arithmetic;
 
-/* Runs of adjacent numbers, each as long as the result. */
-typedef struct ucxvmm_operands {
-    const void* first; /* null for what the result's buffer holds */
-    const void* others;
-    int parts;
-    int64_t spacing;
-} ucxvmm_operands;
+/* Combines `to` with as many adjacent numbers, by a kernel, and waits. Does nothing, and clears
+ * `done`, unless all of `to` is on one GPU. */
+ucxvmm_code ucxvmm_reduce(ucxvmm_arithmetic how, const ucxvmm_buffer* to, const void* numbers,
+                          bool* done);
 
-/* Combines the first operand with each of the others in turn, by a kernel, and waits. Does
- * nothing, and clears `done`, unless all of `to` is on one GPU. */
-ucxvmm_code ucxvmm_reduce(ucxvmm_arithmetic how, const ucxvmm_buffer* to,
-                          const ucxvmm_operands* operands, bool* done);
-
-/* ---- Collectives ---- */
+/* ---- Temporaries ---- */
 
 typedef struct ucxvmm_scratch {
     void* data;
@@ -149,91 +141,148 @@ ucxvmm_code ucxvmm_scratch_take(const ucxvmm_buffer* near, int64_t bytes, ucxvmm
 /* Harmless for one that is all zero, which is how it leaves it. */
 void ucxvmm_scratch_release(ucxvmm_scratch* scratch);
 
+/* ---- Messages ---- */
+
+typedef struct ucxvmm_result {
+    ucxvmm_code code;
+    const char* error; /* the cause, unless code is UCXVMM_OK */
+    bool cancelled;
+    uint64_t tag;
+    int64_t bytes; /* delivered by a receive, or announced by a probe */
+} ucxvmm_result;
+
+/* Lies in an MPI request, and stays in place until the operation completes. */
+typedef struct ucxvmm_operation {
+    /* Set by the caller. It may run before the call that starts the operation returns. */
+    void (*complete)(struct ucxvmm_operation* operation, const ucxvmm_result* result);
+    uint64_t room[9]; /* the library's in a receive, and otherwise the caller's */
+} ucxvmm_operation;
+
+typedef struct ucxvmm_peer {
+    int rank; /* in the world */
+    int vci;
+} ucxvmm_peer;
+
+/* The library matches the messages of a communicator, unless that has processes of another job.
+ * Then UCX does: a send names its endpoint in place of a peer, and a receive says so. */
+typedef struct ucxvmm_destination {
+    ucxvmm_peer peer;
+    uint64_t tag;
+    ucp_ep_h endpoint;
+} ucxvmm_destination;
+
+typedef struct ucxvmm_source {
+    uint64_t tag;
+    uint64_t mask;
+    bool matched_by_ucx;
+} ucxvmm_source;
+
+enum {
+    UCXVMM_SYNCHRONOUS = 1,
+    UCXVMM_MORE = 2,    /* sends follow, and then ucxvmm_flush() */
+    UCXVMM_MAY_WAIT = 4 /* for its receive, however short it is */
+};
+
+/* After an error nothing is sent. */
+ucxvmm_code ucxvmm_send(int vci, const ucxvmm_destination* to, const ucxvmm_buffer* buffer,
+                        int flags, ucxvmm_operation* operation);
+void ucxvmm_flush(int vci);
+
+/* Takes a short standard send if it is plain at no cost that the bytes are the host's. One that is
+ * queued needs an operation after all, from ucxvmm_await_queued(). */
+typedef enum ucxvmm_sent { UCXVMM_NOT_TAKEN, UCXVMM_QUEUED, UCXVMM_SENT } ucxvmm_sent;
+ucxvmm_sent ucxvmm_try_send(int vci, ucxvmm_peer peer, uint64_t tag, const void* address,
+                            int64_t bytes);
+void ucxvmm_await_queued(int vci, ucxvmm_peer peer, ucxvmm_operation* operation);
+
+/* Without a source, it receives the message that the operation has claimed. */
+ucxvmm_code ucxvmm_receive(int vci, const ucxvmm_source* from, const ucxvmm_buffer* buffer,
+                           ucxvmm_operation* operation);
+/* Looks for a message. With `claim`, takes it out of matching. */
+bool ucxvmm_probe(int vci, const ucxvmm_source* from, ucxvmm_operation* claim,
+                  ucxvmm_result* found);
+/* For a receive that is not complete. A matched one goes on as usual. */
+void ucxvmm_cancel(int vci, ucxvmm_operation* operation);
+/* The program has given up a request, and may free its memory without seeing it complete. */
+void ucxvmm_request_freed(void);
+
+/* Has the peers close the memory that we have freed. */
+void ucxvmm_revoke_freed(int vci);
+/* After an error, messages may be lost or mixed up: the caller must end the job. */
+ucxvmm_code ucxvmm_progress(int vci);
+
+/* ---- Collectives ---- */
+
 typedef enum ucxvmm_pattern {
     UCXVMM_BROADCAST,
     UCXVMM_ALLGATHER,
     UCXVMM_ALLTOALL,
     UCXVMM_ALLREDUCE,
     UCXVMM_REDUCE,
-    UCXVMM_REDUCE_SCATTER
+    UCXVMM_REDUCE_SCATTER,
+    UCXVMM_NEIGHBOUR_ALLTOALL
 } ucxvmm_pattern;
 
-/* One rank's call. Lengths are in packed bytes. */
-typedef struct ucxvmm_collective {
-    ucxvmm_pattern pattern;
+/* This and the next are each the first member of what their functions need. */
+typedef struct ucxvmm_group {
     int rank;
     int ranks;
+    int vci;
+    ucxvmm_destination (*to)(const struct ucxvmm_group* group, int rank);
+    ucxvmm_source (*from)(const struct ucxvmm_group* group, int rank);
+} ucxvmm_group;
+
+typedef struct ucxvmm_blocks {
+    ucxvmm_buffer (*at)(const struct ucxvmm_blocks* blocks, int index);
+} ucxvmm_blocks;
+
+typedef struct ucxvmm_reduction {
+    ucxvmm_arithmetic how;
+    int op; /* MPI's handles, for the job's reduce() */
+    int type;
+} ucxvmm_reduction;
+
+/* A negative rank is no neighbour. */
+typedef struct ucxvmm_neighbours {
+    const int* sources;
+    int source_count;
+    const int* destinations;
+    int destination_count;
+    bool grid;
+} ucxvmm_neighbours;
+
+/* One rank's call. What it points to is needed only while the library's function runs. */
+typedef struct ucxvmm_collective {
+    ucxvmm_pattern pattern;
+    const ucxvmm_group* group;
     int root;
-    int64_t bytes;           /* of what is broadcast or reduced, or of each block that is sent */
-    const int64_t* received; /* from each rank; for a reduce-scatter, by each */
-    bool in_place;
-    bool adjacent; /* whether a broadcast's buffer has no gaps */
-    bool on_gpu;
+    int64_t bytes;              /* of what is broadcast or reduced, or of each block that is sent */
+    const ucxvmm_blocks* input; /* null if it is in place */
+    const ucxvmm_blocks* output;
+    ucxvmm_reduction reduction;
+    ucxvmm_neighbours neighbours;
 } ucxvmm_collective;
 
-typedef enum ucxvmm_area {
-    UCXVMM_INPUT, /* `at` counts bytes */
-    UCXVMM_OUTPUT,
-    UCXVMM_SCRATCH,
-    UCXVMM_INPUT_BLOCK, /* `at` counts blocks, which have the caller's datatypes */
-    UCXVMM_OUTPUT_BLOCK
-} ucxvmm_area;
-
-typedef struct ucxvmm_slice {
-    ucxvmm_area area;
-    int64_t at;
-    int64_t bytes;
-} ucxvmm_slice;
-
-typedef enum ucxvmm_action {
-    UCXVMM_WAIT, /* for the sends and receives so far */
-    UCXVMM_SEND,
-    UCXVMM_RECEIVE,
-    UCXVMM_COPY,
-    UCXVMM_REDUCE_PARTS /* `from` with the `parts` that lie `spacing` apart from the start of the
-                           scratch */
-} ucxvmm_action;
-
-typedef struct ucxvmm_step {
-    ucxvmm_action action;
-    int peer;
-    ucxvmm_slice from;
-    ucxvmm_slice to;
-    int parts;
-    int64_t spacing;
-} ucxvmm_step;
-
-typedef struct ucxvmm_plan {
-    const ucxvmm_step* steps;
-    size_t count;
-    int64_t scratch_bytes;
-    void* owner;
-} ucxvmm_plan;
+typedef struct ucxvmm_schedule ucxvmm_schedule;
 
 /* `bytes` is the length of what is broadcast or reduced, or of all the blocks that a rank gets. */
-bool ucxvmm_plan_pays(ucxvmm_pattern pattern, int ranks, int64_t bytes);
-ucxvmm_code ucxvmm_plan_make(const ucxvmm_collective* collective, ucxvmm_plan* plan);
-void ucxvmm_plan_free(ucxvmm_plan* plan);
+bool ucxvmm_schedule_pays(ucxvmm_pattern pattern, int ranks, int64_t bytes);
+/* A bad buffer is no error here, but in each run, from where the other ranks hear of it. */
+ucxvmm_schedule* ucxvmm_schedule_make(const ucxvmm_collective* collective, bool persistent);
+/* With a failure, the run only tells the other ranks. */
+void ucxvmm_schedule_start(ucxvmm_schedule* schedule, const ucxvmm_failure* failure);
+/* Returns whether the run is over, which it always is if it may wait, and then sets `code`. */
+bool ucxvmm_schedule_advance(ucxvmm_schedule* schedule, bool may_wait, ucxvmm_code* code);
+void ucxvmm_schedule_free(ucxvmm_schedule* schedule);
 
-/* ---- Messages ---- */
+/* A blocking allreduce in one round of messages, for few ranks on one node. All ranks get the same
+ * outcome. It is declined if their kinds of memory do not suit, or one of them asks for that. */
+typedef enum ucxvmm_outcome { UCXVMM_DONE, UCXVMM_DECLINED, UCXVMM_SEVERAL_NODES } ucxvmm_outcome;
+bool ucxvmm_allreduce_is_short(int ranks, int64_t bytes);
+ucxvmm_code ucxvmm_allreduce_short(const ucxvmm_collective* collective, bool decline,
+                                   ucxvmm_outcome* outcome);
 
-/* The library's state inside an MPI request. It stays in place until the operation completes. */
-typedef struct ucxvmm_operation {
-    void* opaque[8];
-} ucxvmm_operation;
-
-typedef struct ucxvmm_result {
-    ucxvmm_code code;
-    const char* error; /* the cause, unless code is UCXVMM_OK */
-    bool cancelled;
-    uint64_t tag;  /* as sent, without the marker */
-    int64_t bytes; /* delivered by a receive, or announced by a probe */
-} ucxvmm_result;
-
-typedef struct ucxvmm_peer {
-    int rank; /* in the world */
-    int vci;
-} ucxvmm_peer;
+/* ---- Windows ---- */
 
 typedef struct ucxvmm_window {
     int64_t base;
@@ -241,57 +290,6 @@ typedef struct ucxvmm_window {
     int64_t unit; /* of displacements */
     bool bounded; /* false for a dynamic window */
 } ucxvmm_window;
-
-typedef struct ucxvmm_job {
-    int rank;
-    int size;
-    ucp_context_h context;
-    uint64_t marker;  /* a tag bit that MPICH leaves unused */
-    bool gpu_enabled; /* false if the user promised to pass only host memory */
-    /* Null until the worker exists. A vci is set up by the first call that names it, which must
-     * come before anyone else progresses the worker. */
-    ucp_worker_h (*worker)(int vci);
-    ucp_ep_h (*endpoint)(int vci, ucxvmm_peer peer);
-    /* May be called before the call that started the operation returns. */
-    void (*complete)(ucxvmm_operation* operation, const ucxvmm_result* result);
-    bool (*find_window)(uint64_t id, ucxvmm_window* window);
-} ucxvmm_job;
-
-ucxvmm_code ucxvmm_start(int revision, const ucxvmm_job* job);
-/* All ranks must have the same. */
-int ucxvmm_wire_version(void);
-/* Makes progress on all vcis until no matched transfer is left. From the first call on, the
- * library sends nothing of its own accord. Call it while the endpoints are open. */
-ucxvmm_code ucxvmm_quiesce(void);
-/* Releases everything. Call it once the UCP workers are destroyed. */
-void ucxvmm_stop(void);
-
-/* Starts a send of a buffer that touches GPU memory, or has failed. After an error nothing is sent.
- */
-ucxvmm_code ucxvmm_send(int vci, ucxvmm_peer peer, uint64_t tag, bool synchronous,
-                        const ucxvmm_buffer* buffer, ucxvmm_operation* operation);
-/* Tells the statistics of a send that the stock netmod made. */
-void ucxvmm_count_stock_send(int64_t bytes);
-/* Whether a host buffer seems to hold one of the program's CUDA IPC handles. Before that is sent,
- * each vci must have its peers close the freed memory that could be in the handle's way. */
-bool ucxvmm_holds_ipc_handle(const ucxvmm_buffer* buffer);
-void ucxvmm_revoke_freed(int vci);
-/* Starts a receive into any memory. A mask must leave out the marker, unless no rank has a GPU. */
-ucxvmm_code ucxvmm_receive(int vci, uint64_t tag, uint64_t mask, const ucxvmm_buffer* buffer,
-                           ucxvmm_operation* operation);
-/* The same at less cost, for adjacent bytes of a process that has only host memory. */
-ucxvmm_code ucxvmm_receive_bytes(int vci, uint64_t tag, uint64_t mask, void* address, int64_t bytes,
-                                 ucxvmm_operation* operation);
-/* Looks for a message. With `claim`, takes it out of matching for ucxvmm_receive_claimed(). */
-bool ucxvmm_probe(int vci, uint64_t tag, uint64_t mask, ucxvmm_operation* claim,
-                  ucxvmm_result* found);
-ucxvmm_code ucxvmm_receive_claimed(const ucxvmm_buffer* buffer, ucxvmm_operation* claim);
-/* Cancels a receive that has not matched. A matched one completes as usual. */
-void ucxvmm_cancel(ucxvmm_operation* operation);
-/* After an error, messages may be lost or mixed up: the caller must end the job. */
-ucxvmm_code ucxvmm_progress(int vci);
-
-/* ---- Windows ---- */
 
 /* Data in a peer's window. */
 typedef struct ucxvmm_access {
@@ -308,9 +306,42 @@ ucxvmm_code ucxvmm_put(int vci, ucxvmm_peer peer, const ucxvmm_buffer* from,
 ucxvmm_code ucxvmm_get(int vci, ucxvmm_peer peer, const ucxvmm_buffer* to,
                        const ucxvmm_access* from, ucxvmm_operation* operation);
 
-/* ---- Statistics, counted while UCXVMM_STATS is on ---- */
+/* ---- The job ---- */
 
-bool ucxvmm_counting(void);
+typedef struct ucxvmm_job {
+    int rank;
+    int size;
+    ucp_context_h context;
+    uint64_t own_tag_bit; /* of the low 32, which MPICH leaves unused */
+    uint64_t exact_mask;  /* that of a receive with no wildcard */
+    bool gpu_enabled;     /* false if the user promised to pass only host memory */
+    /* Null until the worker exists. A VCI is set up by the first call that names it, which must
+     * come before anyone else progresses the worker. */
+    ucp_worker_h (*worker)(int vci);
+    ucp_ep_h (*endpoint)(int vci, ucxvmm_peer peer);
+    void (*lock)(int vci);
+    void (*unlock)(int vci);
+    /* One round of MPICH's progress, for a thread that waits for this VCI without its lock. */
+    void (*poll)(int vci);
+    /* Calls ucxvmm_revoke_freed() for each VCI, given the one whose lock this thread holds. */
+    void (*revoke_freed)(int held);
+    bool (*find_window)(uint64_t id, ucxvmm_window* window);
+    /* These return null, or their failure. The first calls ucxvmm_type_define(). */
+    const ucxvmm_failure* (*define_type)(int key);
+    const ucxvmm_failure* (*reduce)(const ucxvmm_reduction* reduction, const void* in, void* inout,
+                                    int64_t count);
+} ucxvmm_job;
+
+ucxvmm_code ucxvmm_start(int revision, const ucxvmm_job* job);
+/* All ranks must have the same. */
+int ucxvmm_wire_version(void);
+/* Makes progress on all VCIs until no matched transfer is left. From the first call on, the
+ * library sends nothing of its own accord. Call it while the endpoints are open. */
+ucxvmm_code ucxvmm_quiesce(void);
+/* Releases everything. Call it once the UCP workers are destroyed. */
+void ucxvmm_stop(void);
+
+/* ---- Statistics, counted while UCXVMM_STATS is on ---- */
 
 typedef struct ucxvmm_counters {
     uint64_t sent_messages;

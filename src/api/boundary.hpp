@@ -18,7 +18,17 @@ ucxvmm_code guarded(Function&& function) noexcept {
         function();
         return UCXVMM_OK;
     } catch (...) {
-        return fail(attempt([] { throw; }));
+        return fail(current_failure());
+    }
+}
+
+// For calls that fail only for lack of memory, or by a fault of our own.
+template <class Function>
+auto or_end(Function&& function) noexcept {
+    try {
+        return function();
+    } catch (...) {
+        end_process(current_failure().cause.c_str());
     }
 }
 

@@ -2,24 +2,23 @@
 
 #include <utility>
 
-#include "api/types.hpp"
-#include "base/reserve.hpp"
-#include "peer/node.hpp"
+#include "layout/canonical.hpp"
 #include "registration/ucx_options.hpp"
 
 namespace ucxvmm::api {
 
 Runtime::Runtime(const ucxvmm_job& job)
     : job_(job),
+      types_(job.define_type),
       registrar_(registration::abilities(),
-                 registration::ucx_mapper(job.context, registration::abilities())) {}
+                 registration::ucx_mapper(job.context, registration::abilities())),
+      buffers_(types_, own_, true) {}
 
 void Runtime::start(const ucxvmm_job& job) {
     settings();
     stop();
-    stock_reserve();
-    peer::node_identity();  // reads files, which must not wait until memory is short
     instance_ = new Runtime(job);
+    end_when_out_of_memory(true);
 }
 
 void Runtime::stop() {
@@ -30,33 +29,68 @@ void Runtime::stop() {
         print_stats(instance_->job_.rank);
     }
     delete std::exchange(instance_, nullptr);
-    forget_all_types();
+    end_when_out_of_memory(false);
 }
 
-transport::Lane* Runtime::attach(int index) {
-    auto& lane = lanes_.at(static_cast<std::size_t>(index));
+exchange::Vci* Runtime::attach(int index) {
+    auto& vci = vcis_.at(static_cast<std::size_t>(index));
     if (ucp_worker_h worker = job_.worker(index)) {
-        lane = std::make_unique<transport::Lane>(job_, copier_, registrar_, index, worker);
+        vci = std::make_unique<exchange::Vci>(proto::Process{job_, copier_, registrar_}, types_,
+                                              own_, index, worker);
     }
-    return lane.get();
+    return vci.get();
 }
 
-void Runtime::refuse(int index) {
-    throw Error(Code::internal, "lane ", index, " is used before it has a UCX worker");
+void Runtime::refuse(const char* when) {
+    throw Error(Code::internal, "ucxvmm is used ", when);
 }
 
 void Runtime::quiesce() {
     for (bool quiet = false; !quiet;) {
         quiet = true;
-        for (const auto& lane : lanes_) {
-            if (lane) {
-                lane->stop_chores();
-                lane->progress();
-                quiet = quiet && lane->quiet();
+        for (const auto& vci : vcis_) {
+            if (vci) {
+                vci->close();
+                vci->progress();
+                quiet = quiet && vci->quiet();
             }
         }
     }
     registrar_.clear();
+}
+
+void Runtime::forget_type(int key) {
+    types_.forget(key);
+    const std::lock_guard lock(mutex_);
+    buffers_.tidy(false);
+}
+
+memory::Buffer Runtime::classify(const ucxvmm_buffer& buffer, layout::Range part) {
+    const layout::Range whole{0, mpi::size_of(buffer)};
+    if (part.size() < 0 || !whole.covers(part)) {
+        throw Error(Code::argument, "bytes ", part.begin, " to ", part.end,
+                    " are not within a buffer of ", whole.end);
+    }
+    if (part != whole) {
+        return memory::classify(types_.layout_of(buffer), part);
+    }
+    const std::lock_guard lock(mutex_);
+    const Ref<proto::Buffer> found = buffers_.find(buffer, ++epoch_).as_buffer();
+    found->failure.throw_if_failed();
+    return static_cast<const memory::Buffer&>(*found);
+}
+
+bool Runtime::touches_gpu(const ucxvmm_buffer& buffer, layout::Range part) {
+    const auto all = mpi::adjacent_bytes(buffer);
+    if (all && own_.covers(*all)) {
+        return false;
+    }
+    if (const std::lock_guard lock(mutex_);
+        !part.empty() && !buffers_.empty() && buffers_.holds(buffer, ++epoch_)) {
+        return true;
+    }
+    return !(all && memory::is_plain_host({all->begin + part.begin, all->begin + part.end})) &&
+           memory::touches_gpu(types_.layout_of(buffer), part);
 }
 
 }  // namespace ucxvmm::api

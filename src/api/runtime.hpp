@@ -2,11 +2,9 @@
 
 #include <array>
 #include <memory>
+#include <mutex>
 
-#include "base/immovable.hpp"
-#include "exec/copier.hpp"
-#include "transport/lane.hpp"
-#include "ucxvmm/netmod.h"
+#include "exchange/vci.hpp"
 
 namespace ucxvmm::api {
 
@@ -18,43 +16,58 @@ class Runtime : Immovable {
     static void start(const ucxvmm_job& job);
     static void stop();
 
+    static bool started() { return instance_ != nullptr; }
+
     static Runtime& get() {
         if (instance_ == nullptr) {
-            throw Error(Code::internal, "ucxvmm is used before MPI_Init or after MPI_Finalize");
+            refuse("before MPI_Init or after MPI_Finalize");
         }
         return *instance_;
     }
 
-    // Null while the lane's worker does not exist.
-    transport::Lane* find_lane(int index) {
-        const auto& lane = lanes_.at(static_cast<std::size_t>(index));
-        return lane ? lane.get() : attach(index);
+    // Null while its worker does not exist.
+    exchange::Vci* find_vci(int index) {
+        const auto& vci = vcis_[static_cast<std::size_t>(index)];
+        return vci ? vci.get() : attach(index);
     }
 
-    transport::Lane& lane(int index) {
-        transport::Lane* found = find_lane(index);
+    static exchange::Vci& vci(int index) {
+        exchange::Vci* found = get().find_vci(index);
         if (found == nullptr) {
-            refuse(index);
+            refuse("on a VCI that has no UCX worker yet");
         }
         return *found;
     }
 
     void quiesce();
 
-    [[nodiscard]] const ucxvmm_job& job() const { return job_; }
+    mpi::Types& types() { return types_; }
     exec::Copier& copier() { return copier_; }
+    void forget_type(int key);
+
+    // These are for work that belongs to no VCI, and look at only part of the packed stream.
+    memory::Buffer classify(const ucxvmm_buffer& buffer, layout::Range part);
+    memory::Buffer classify(const ucxvmm_buffer& buffer) {
+        return classify(buffer, {0, mpi::size_of(buffer)});
+    }
+    bool touches_gpu(const ucxvmm_buffer& buffer, layout::Range part);
 
   private:
-    transport::Lane* attach(int index);
-    [[noreturn]] static void refuse(int index);
+    exchange::Vci* attach(int index);
+    [[noreturn]] static void refuse(const char* when);
 
     // Not destroyed at exit: by then the driver may be gone.
     static inline Runtime* instance_ = nullptr;
 
     ucxvmm_job job_;
+    memory::OwnMemory own_;
+    mpi::Types types_;
     exec::Copier copier_;
     registration::Registrar registrar_;
-    std::array<std::unique_ptr<transport::Lane>, UCXVMM_MAX_VCIS> lanes_;
+    std::mutex mutex_;  // for the next two
+    exchange::BufferCache buffers_;
+    std::uint64_t epoch_ = 0;
+    std::array<std::unique_ptr<exchange::Vci>, UCXVMM_MAX_VCIS> vcis_;
 };
 
 }  // namespace ucxvmm::api

@@ -43,7 +43,8 @@ class Writer {
 
     void put_status(const Status& status) {
         put(status.code);
-        put_all(std::vector<char>(status.cause.begin(), status.cause.end()));
+        put(std::uint64_t{status.cause.size()});
+        put_raw(std::as_bytes(std::span(status.cause)));
     }
 
   private:

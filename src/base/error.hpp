@@ -70,17 +70,32 @@ struct Status {
     }
 };
 
+[[noreturn]] void end_process(const char* cause) noexcept;
+
+// A message that is half announced cannot be taken back. So in an MPI job, an allocation that fails
+// ends the process, unless it is made through if_memory_allows().
+void end_when_out_of_memory(bool ends);
+
+// For an allocation that may be very large, and whose failure leaves nothing half done.
+template <class Function>
+auto if_memory_allows(const char* purpose, Function function) {
+    try {
+        return function();
+    } catch (const std::bad_alloc&) {
+        throw Error(Code::memory, "out of memory for ", purpose);
+    }
+}
+
+// Of the exception that is being handled.
+Status current_failure() noexcept;
+
 template <class Function>
 Status attempt(Function&& function) noexcept {
     try {
         function();
         return {};
-    } catch (const Error& error) {
-        return {error.code(), error.what()};
-    } catch (const std::bad_alloc&) {
-        return {Code::memory, "out of memory"};
-    } catch (const std::exception& error) {
-        return {Code::internal, error.what()};
+    } catch (...) {
+        return current_failure();
     }
 }
 

@@ -24,12 +24,6 @@ void count_received(Route route, std::int64_t bytes) {
     }
 }
 
-void count_launch(Route route) {
-    if (settings().stats) {
-        ++counters(route).launches;
-    }
-}
-
 void print_stats(int rank) {
     for (std::size_t i = 0; i < kRouteNames.size(); ++i) {
         const RouteCounters& route = counters(static_cast<Route>(i));

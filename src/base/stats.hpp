@@ -32,7 +32,6 @@ RouteCounters& counters(Route route);
 // These count only under UCXVMM_STATS.
 void count_sent(Route route, std::int64_t bytes);
 void count_received(Route route, std::int64_t bytes);
-void count_launch(Route route);
 
 void print_stats(int rank);
 

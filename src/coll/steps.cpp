@@ -30,7 +30,7 @@ std::vector<std::int64_t> even_cuts(std::int64_t bytes, int count) {
 
 class Planner {
   public:
-    explicit Planner(const ucxvmm_collective& collective) : call_(collective) {}
+    explicit Planner(const Call& collective) : call_(collective) {}
 
     void broadcast_by_tree();
     void broadcast_in_pieces();
@@ -40,19 +40,19 @@ class Planner {
     Plan take() { return std::move(plan_); }
 
   private:
-    void add(const ucxvmm_step& step) {
+    void add(const Step& step) {
         if (std::max(step.from.bytes, step.to.bytes) > 0) {
             plan_.steps.push_back(step);
         }
     }
-    void send(int peer, ucxvmm_slice from) { add({UCXVMM_SEND, peer, from, {}}); }
-    void receive(int peer, ucxvmm_slice to) { add({UCXVMM_RECEIVE, peer, {}, to}); }
-    void copy(ucxvmm_slice from, ucxvmm_slice to) { add({UCXVMM_COPY, 0, from, to}); }
-    void wait() { plan_.steps.push_back({UCXVMM_WAIT}); }
+    void send(int peer, Slice from) { add({Action::send, peer, from, {}}); }
+    void receive(int peer, Slice to) { add({Action::receive, peer, {}, to}); }
+    void copy(Slice from, Slice to) { add({Action::copy, 0, from, to}); }
+    void wait() { plan_.steps.push_back({Action::wait}); }
 
-    ucxvmm_slice scratch(std::int64_t at, std::int64_t bytes) {
+    Slice scratch(std::int64_t at, std::int64_t bytes) {
         plan_.scratch_bytes = std::max(plan_.scratch_bytes, at + bytes);
-        return {UCXVMM_SCRATCH, at, bytes};
+        return {Area::scratch, at, bytes};
     }
 
     [[nodiscard]] int wrap(int rank) const { return (rank + call_.ranks) % call_.ranks; }
@@ -79,12 +79,12 @@ class Planner {
 
     void reduce_pass(const std::vector<std::int64_t>& cuts, std::int64_t skip, std::int64_t slot);
 
-    const ucxvmm_collective& call_;
+    const Call& call_;
     Plan plan_;
 };
 
 void Planner::broadcast_by_tree() {
-    const ucxvmm_slice all{UCXVMM_OUTPUT_BLOCK, 0, call_.bytes};
+    const Slice all{Area::output_block, 0, call_.bytes};
     const int place = wrap(call_.rank - call_.root);
     const auto above = static_cast<int>(std::bit_floor(static_cast<unsigned>(place)));
     if (place > 0) {
@@ -99,12 +99,12 @@ void Planner::broadcast_by_tree() {
 
 // The root gives each other rank a piece, and they give theirs to each other.
 void Planner::broadcast_in_pieces() {
-    const ucxvmm_slice all{UCXVMM_OUTPUT_BLOCK, 0, call_.bytes};
+    const Slice all{Area::output_block, 0, call_.bytes};
     const int others = call_.ranks - 1;
     const std::vector<std::int64_t> cuts = even_cuts(call_.bytes, others);
-    const auto piece = [&](int index) -> ucxvmm_slice {
+    const auto piece = [&](int index) -> Slice {
         const auto i = static_cast<std::size_t>(index % others);
-        return {call_.adjacent ? UCXVMM_OUTPUT : UCXVMM_SCRATCH, cuts[i], cuts[i + 1] - cuts[i]};
+        return {call_.adjacent ? Area::output : Area::scratch, cuts[i], cuts[i + 1] - cuts[i]};
     };
     const auto owner = [&](int index) { return wrap(call_.root + 1 + index % others); };
     if (call_.rank == call_.root) {
@@ -130,8 +130,8 @@ void Planner::broadcast_in_pieces() {
 // At each turn the ranks are in pairs, and all take the turns in one order. So a rank may group
 // them into rounds as it likes.
 void Planner::exchange() {
-    const auto output = [&](int peer) -> ucxvmm_slice {
-        return {UCXVMM_OUTPUT_BLOCK, peer, call_.received[peer]};
+    const auto output = [&](int peer) -> Slice {
+        return {Area::output_block, peer, call_.received[peer]};
     };
     const bool gathers = call_.pattern == UCXVMM_ALLGATHER;
     int peers = 0;
@@ -141,7 +141,7 @@ void Planner::exchange() {
         if (peer == call_.rank && call_.in_place) {
             continue;
         }
-        ucxvmm_slice from{UCXVMM_INPUT_BLOCK, gathers ? 0 : peer, call_.bytes};
+        Slice from{Area::input_block, gathers ? 0 : peer, call_.bytes};
         const bool saves = call_.in_place && !gathers;
         if (++peers > kPeersAtOnce || (saves && saved + call_.received[peer] > kScratchBytes)) {
             wait();
@@ -169,32 +169,31 @@ void Planner::exchange() {
 // Of each rank's piece, the `slot` bytes that follow the first `skip`.
 void Planner::reduce_pass(const std::vector<std::int64_t>& cuts, std::int64_t skip,
                           std::int64_t slot) {
-    const auto piece = [&](ucxvmm_area area, int rank) -> ucxvmm_slice {
+    const auto piece = [&](Area area, int rank) -> Slice {
         const auto i = static_cast<std::size_t>(wrap(rank));
         return {area, cuts[i] + skip,
                 std::clamp<std::int64_t>(cuts[i + 1] - cuts[i] - skip, 0, slot)};
     };
     const int self = call_.rank;
-    ucxvmm_slice so_far = piece(UCXVMM_INPUT, self);
+    Slice so_far = piece(Area::input, self);
     const std::int64_t bytes = so_far.bytes;
     const std::int64_t spacing = round_up(bytes);
     const bool keeps_share = call_.pattern == UCXVMM_REDUCE_SCATTER;
-    const ucxvmm_slice output =
-        keeps_share ? ucxvmm_slice{UCXVMM_OUTPUT, skip, bytes} : piece(UCXVMM_OUTPUT, self);
+    const Slice output = keeps_share ? Slice{Area::output, skip, bytes} : piece(Area::output, self);
     // A scatter in place writes where the input of other pieces lies, until they have left.
     const bool aside =
         keeps_share ? call_.in_place : call_.pattern == UCXVMM_REDUCE && self != call_.root;
-    const ucxvmm_slice result =
+    const Slice result =
         aside ? scratch(std::min(call_.ranks - 1, kPeersAtOnce) * spacing, bytes) : output;
 
     in_rounds(
         call_.ranks,
         [&](int distance, int index) {
             receive(wrap(self - distance), scratch(index * spacing, bytes));
-            send(wrap(self + distance), piece(UCXVMM_INPUT, self + distance));
+            send(wrap(self + distance), piece(Area::input, self + distance));
         },
         [&](int count) {
-            add({UCXVMM_REDUCE_PARTS, 0, so_far, result, count, spacing});
+            add({Action::reduce, 0, so_far, result, count, spacing});
             so_far = result;
         });
 
@@ -205,7 +204,7 @@ void Planner::reduce_pass(const std::vector<std::int64_t>& cuts, std::int64_t sk
         wait();
     } else if (!keeps_share) {
         in_rounds(call_.ranks, [&](int distance) {
-            receive(wrap(self - distance), piece(UCXVMM_OUTPUT, self - distance));
+            receive(wrap(self - distance), piece(Area::output, self - distance));
             if (call_.pattern == UCXVMM_ALLREDUCE) {
                 send(wrap(self + distance), result);
             }
@@ -237,7 +236,7 @@ bool pays(ucxvmm_pattern pattern, int ranks, std::int64_t bytes) {
     return ranks > 1 && (tree ? bytes : bytes / ranks) > UCXVMM_EAGER_BYTES;
 }
 
-Plan plan(const ucxvmm_collective& collective) {
+Plan plan(const Call& collective) {
     Planner planner(collective);
     if (collective.pattern == UCXVMM_BROADCAST) {
         scatters(collective.ranks, collective.bytes) ? planner.broadcast_in_pieces()

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernel/job.hpp"
 #include "ucxvmm/netmod.h"
 
 namespace ucxvmm::coll {
@@ -18,14 +19,56 @@ inline constexpr int kPeersAtOnce = 16;
 // unless one block is longer.
 inline constexpr std::int64_t kScratchBytes = std::int64_t{32} << 20;
 
+// One rank's call. Lengths are in packed bytes.
+struct Call {
+    ucxvmm_pattern pattern;
+    int rank;
+    int ranks;
+    int root;
+    std::int64_t bytes;            // of what is broadcast or reduced, or of each block that is sent
+    const std::int64_t* received;  // from each rank; for a reduce-scatter, by each
+    bool in_place;
+    bool adjacent;  // whether a broadcast's buffer has no gaps
+    bool on_gpu;
+};
+
+// The first three are counted in bytes, and the others in blocks, which have the caller's types.
+enum class Area { input, output, scratch, input_block, output_block };
+
+struct Slice {
+    Area area;
+    std::int64_t at;
+    std::int64_t bytes;
+};
+
+// A wait is for the sends and receives so far. A reduction combines `from` with the `parts` that
+// lie `spacing` apart from the start of the scratch.
+enum class Action { wait, send, receive, copy, reduce };
+
+struct Step {
+    Action action;
+    int peer;
+    Slice from;
+    Slice to;
+    int parts;
+    std::int64_t spacing;
+};
+
 struct Plan {
-    std::vector<ucxvmm_step> steps;
+    std::vector<Step> steps;
     std::int64_t scratch_bytes = 0;
 };
 
 // `bytes` is the length of the broadcast or reduced data, or of all the blocks that a rank gets.
 bool pays(ucxvmm_pattern pattern, int ranks, std::int64_t bytes);
 
-Plan plan(const ucxvmm_collective& collective);
+Plan plan(const Call& collective);
+
+inline kernel::Arithmetic arithmetic_of(ucxvmm_arithmetic how) {
+    static_assert(static_cast<int>(kernel::Operator::bit_xor) == UCXVMM_BIT_XOR &&
+                  static_cast<int>(kernel::Number::complex) == UCXVMM_COMPLEX);
+    return {static_cast<kernel::Operator>(how.op), static_cast<kernel::Number>(how.number),
+            static_cast<std::uint8_t>(how.size)};
+}
 
 }  // namespace ucxvmm::coll

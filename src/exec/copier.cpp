@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/log.hpp"
 #include "base/trace.hpp"
 #include "kernel/reorder.hpp"
 #include "layout/canonical.hpp"
@@ -25,6 +26,48 @@ bool alike(const memory::Mapping& a, const memory::Mapping& b) {
     return a.context == b.context && a.device == b.device;
 }
 
+template <class Use>
+void for_each_reordered(const Copy& copy, Use use) {
+    const std::vector<Copy> parts = reorder(copy);
+    for (const Copy& part : parts.empty() ? std::span(&copy, 1) : std::span(parts)) {
+        use(part);
+    }
+}
+
+void enqueue_reordered(Engine& engine, const Copy& copy, Writes writes, const TicketPtr& ticket,
+                       const Hold& hold) {
+    for_each_reordered(copy, [&](const Copy& part) { engine.enqueue(part, writes, ticket, hold); });
+}
+
+Copy copy_of(const Source& source, const Buffer& to) {
+    return {{source.layout, source.stream.begin, source.window},
+            {to.layout, source.stream.begin},
+            source.stream.size()};
+}
+
+void copy_on_host(const Buffer& from, std::int64_t from_position, const Buffer& to,
+                  std::int64_t to_position, std::int64_t bytes) {
+    const Range into{to_position, to_position + bytes};
+    if (from.layout.contiguous()) {
+        return layout::unpack(layout::pointer_to(from.layout.origin + from_position), to.layout,
+                              into);
+    }
+    const Lease packed = heap_lease(std::min(bytes, kChunkBytes));
+    for (std::int64_t done = 0; done < bytes; done += packed.size) {
+        const std::int64_t end = std::min(bytes, done + packed.size);
+        layout::pack(from.layout, {from_position + done, from_position + end}, packed.data);
+        layout::unpack(packed.data, to.layout, {to_position + done, to_position + end});
+    }
+}
+
+TicketPtr local_ticket() {
+    TicketPtr ticket;
+    renew(ticket, Route::local);
+    return ticket;
+}
+
+}  // namespace
+
 Writes writes_to(const Buffer& buffer) {
     const bool own =
         std::all_of(buffer.segments.begin(), buffer.segments.end(), [](const auto& segment) {
@@ -33,24 +76,6 @@ Writes writes_to(const Buffer& buffer) {
         });
     return own ? Writes::own_memory : Writes::anywhere;
 }
-
-void enqueue_reordered(Engine& engine, const Copy& copy, Writes writes, const TicketPtr& ticket,
-                       const Hold& hold) {
-    const std::vector<Copy> parts = reorder(copy);
-    for (const Copy& part : parts.empty() ? std::span(&copy, 1) : std::span(parts)) {
-        engine.enqueue(part, writes, ticket, hold);
-    }
-}
-
-// Host memory comes here only if the driver at first failed to say what it is.
-void copy_on_host(const Buffer& from, std::int64_t from_position, const Buffer& to,
-                  std::int64_t to_position, std::int64_t bytes) {
-    const Lease packed = heap_lease(bytes);
-    layout::pack(from.layout, {from_position, from_position + bytes}, packed.data);
-    layout::unpack(packed.data, to.layout, {to_position, to_position + bytes});
-}
-
-}  // namespace
 
 bool Source::absorb(const Source& next) {
     if (next.layout.origin != layout.origin || next.window.begin != window.end) {
@@ -76,6 +101,15 @@ Engine& Copier::engine_for(const memory::Mapping& mapping) {
     }
     return *engines_.emplace_back(
         std::make_unique<Engine>(std::make_shared<cuda::Context>(mapping.context, mapping.device)));
+}
+
+Engine& Copier::engine_of(const cuda::ContextPtr& context) {
+    for (const auto& engine : engines_) {
+        if (engine->context() == context) {
+            return *engine;
+        }
+    }
+    throw Error(Code::cuda, "the buffer's CUDA context has ended");
 }
 
 std::vector<Copier::Share> Copier::shares_of(const Buffer& buffer) {
@@ -142,7 +176,7 @@ std::optional<Lease> Copier::try_claim(Use use, bool on_device, const Claim& cla
 
 // Only GPU work and the caller hold leases of the local pool, so the wait ends.
 Lease Copier::wait_for_lease(std::int64_t size, const Buffer& buffer) {
-    for (;; step()) {
+    for (;; pause()) {
         if (auto found = lease(Use::local, size, buffer)) {
             return *std::move(found);
         }
@@ -211,16 +245,42 @@ void Copier::unpack(std::span<const std::byte> from, const Buffer& to, std::int6
     });
 }
 
-void Copier::transfer(std::span<const Source> from, const Buffer& to, const TicketPtr& ticket) {
+void Copier::transfer(const Source& from, const Buffer& to, const TicketPtr& ticket) {
     start(ticket, [&] {
-        Engine& engine = engine_for(to.segments.front().mapping);
-        for (const Source& source : from) {
-            const Copy copy{{source.layout, source.stream.begin, source.window},
-                            {to.layout, source.stream.begin},
-                            source.stream.size()};
-            enqueue_reordered(engine, copy, writes_to(to), ticket, source.hold);
+        enqueue_reordered(engine_for(to.segments.front().mapping), copy_of(from, to), writes_to(to),
+                          ticket, from.hold);
+    });
+}
+
+Plan Copier::prepare(std::span<const Source> from, const Buffer& to) {
+    const std::lock_guard lock(mutex_);
+    Engine& engine = engine_for(to.segments.front().mapping);
+    Plan plan{engine.context(), writes_to(to), {}, {}};
+    for (const Source& source : from) {
+        plan.holds.push_back(source.hold);
+        for_each_reordered(copy_of(source, to),
+                           [&](const Copy& part) { engine.prepare(part, plan); });
+    }
+    return plan;
+}
+
+void Copier::run(std::span<Plan* const> plans, const TicketPtr& ticket) {
+    start(ticket, [&] {
+        for (Plan* plan : plans) {
+            engine_of(plan->context).enqueue(*plan, ticket);
         }
     });
+}
+
+// Even after a failure, what has been launched must end before the caller may go on.
+template <class Work>
+void Copier::finish(Work work) {
+    const std::lock_guard lock(mutex_);
+    renew(spare_ticket_, Route::local);
+    const TicketPtr ticket = spare_ticket_;
+    ticket->record(attempt([&] { work(ticket); }));
+    wait(*ticket);
+    ticket->status().throw_if_failed();
 }
 
 // Each chunk is unpacked while the next is packed.
@@ -228,7 +288,7 @@ void Copier::bounce(const Buffer& from, std::int64_t from_position, const Buffer
                     std::int64_t to_position, std::int64_t bytes, const TicketPtr& ticket) {
     Lease previous;
     for (std::int64_t done = 0; done < bytes || previous.size > 0;) {
-        const auto packing = std::make_shared<Ticket>(Route::local);
+        const TicketPtr packing = local_ticket();
         Lease next;
         const Status status = attempt([&] {
             if (done < bytes) {
@@ -252,13 +312,11 @@ void Copier::bounce(const Buffer& from, std::int64_t from_position, const Buffer
 
 void Copier::copy(const Buffer& from, std::int64_t from_position, const Buffer& to,
                   std::int64_t to_position, std::int64_t bytes) {
+    if (!from.touches_gpu() && !to.touches_gpu()) {
+        return copy_on_host(from, from_position, to, to_position, bytes);
+    }
     const Trace trace("local", "copy");
-    const auto ticket = std::make_shared<Ticket>(Route::local);
-    const std::lock_guard lock(mutex_);
-    ticket->record(attempt([&] {
-        if (!from.touches_gpu() && !to.touches_gpu()) {
-            return copy_on_host(from, from_position, to, to_position, bytes);
-        }
+    finish([&](const TicketPtr& ticket) {
         Engine* engine = sole_engine(to);
         if (engine != nullptr && engine == sole_engine(from)) {
             enqueue_reordered(*engine,
@@ -267,9 +325,7 @@ void Copier::copy(const Buffer& from, std::int64_t from_position, const Buffer& 
         } else {
             bounce(from, from_position, to, to_position, bytes, ticket);
         }
-    }));
-    wait(*ticket);
-    ticket->status().throw_if_failed();
+    });
 }
 
 void Copier::reduce_staged(Arithmetic how, const Buffer& to, const Buffer& others,
@@ -277,7 +333,7 @@ void Copier::reduce_staged(Arithmetic how, const Buffer& to, const Buffer& other
     const std::int64_t bytes = to.layout.size();
     for (std::int64_t done = 0; done < bytes; done += kChunkBytes) {
         const Lease lease = wait_for_lease(std::min(kChunkBytes, bytes - done), to);
-        const auto packing = std::make_shared<Ticket>(Route::local);
+        const TicketPtr packing = local_ticket();
         packing->record(
             attempt([&] { stage(Direction::pack, others, position + done, lease, packing); }));
         wait(*packing);
@@ -308,9 +364,7 @@ bool Copier::reduce(Arithmetic how, const Buffer& to, Operands operands) {
             operands.first = 0;
         }
     }
-    const auto ticket = std::make_shared<Ticket>(Route::local);
-    const std::lock_guard lock(mutex_);
-    ticket->record(attempt([&] {
+    finish([&](const TicketPtr& ticket) {
         if (within_reach) {
             sole_engine(to)->reduce(plan(how, {to.layout}, operands, bytes), writes_to(to), ticket,
                                     nullptr);
@@ -318,19 +372,27 @@ bool Copier::reduce(Arithmetic how, const Buffer& to, Operands operands) {
         for (std::uint32_t part = 0; !within_reach && part < operands.parts; ++part) {
             reduce_staged(how, to, others, part * operands.spacing, ticket);
         }
-    }));
-    wait(*ticket);
-    ticket->status().throw_if_failed();
+    });
     return true;
 }
 
-Lease Copier::scratch(std::int64_t size, const Buffer& near) {
-    const std::lock_guard lock(mutex_);
-    Engine* engine = sole_engine(near);
-    if (engine == nullptr) {
-        throw Error(Code::buffer, "the buffer is not all in the memory of one GPU");
+void Copier::allreduce(const Allreduce& job, const cuda::ContextPtr& context, Writes writes) {
+    const Trace trace("local", "allreduce");
+    finish([&](const TicketPtr& ticket) { engine_of(context).allreduce(job, writes, ticket); });
+}
+
+Lease Copier::scratch(std::int64_t size, const Buffer* near) {
+    Lease lease;
+    const Status status = attempt([&] {
+        const std::lock_guard lock(mutex_);
+        if (Engine* engine = near != nullptr ? sole_engine(*near) : nullptr) {
+            lease = engine->scratch().lease(size);
+        }
+    });
+    if (!status.ok()) {
+        explain_once("keeping a temporary in host memory: " + status.cause);
     }
-    return engine->scratch().lease(size);
+    return lease.hold ? lease : heap_lease(size);
 }
 
 bool Copier::step() {
@@ -341,9 +403,26 @@ bool Copier::step() {
     return finished;
 }
 
+// Takes a step, and if nothing has ended, watches a flag for a moment without the lock.
+void Copier::pause() {
+    constexpr int kLooks = 256;
+    if (step()) {
+        return;
+    }
+    const auto busy = std::ranges::find_if(engines_, &Engine::busy);
+    const cuda::ContextPtr context = busy != engines_.end() ? (*busy)->context() : nullptr;
+    const std::uint64_t awaited = context ? (*busy)->awaited() : 0;
+    mutex_.unlock();
+    for (int look = 0; context && look < kLooks &&
+                       std::atomic_ref(*context->flag()).load(std::memory_order_relaxed) < awaited;
+         ++look) {
+    }
+    mutex_.lock();
+}
+
 void Copier::wait(const Ticket& ticket) {
     while (!ticket.done()) {
-        step();
+        pause();
     }
 }
 

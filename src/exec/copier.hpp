@@ -29,9 +29,12 @@ struct Source {
     bool absorb(const Source& next);
 };
 
+Writes writes_to(const Buffer& buffer);
+
 // Moves bytes between buffers of any kinds, leaving each segment to its own context's engine and
 // the rest to the CPU. Thread safe. The calls that take a ticket only start the work, and report
-// failure through the ticket; progress() completes it.
+// failure through the ticket; progress() completes it. The calls that wait let go of the lock
+// between their looks.
 class Copier : Immovable {
   public:
     static std::int64_t device_slab_bytes();
@@ -53,7 +56,11 @@ class Copier : Immovable {
     cuda::ContextPtr sole_context(const Buffer& buffer);
 
     // Layout to layout, into a buffer that has a sole context.
-    void transfer(std::span<const Source> from, const Buffer& to, const TicketPtr& ticket);
+    void transfer(const Source& from, const Buffer& to, const TicketPtr& ticket);
+    // The same in two steps. The first throws if it fails. The plans of one run share a launch,
+    // and must last until the ticket is done.
+    Plan prepare(std::span<const Source> from, const Buffer& to);
+    void run(std::span<Plan* const> plans, const TicketPtr& ticket);
 
     // Between any two buffers. Returns when the bytes are there.
     void copy(const Buffer& from, std::int64_t from_position, const Buffer& to,
@@ -63,8 +70,12 @@ class Copier : Immovable {
     // context reaches all of `to`. The operands may be in any memory.
     bool reduce(Arithmetic how, const Buffer& to, Operands operands);
 
-    // Memory beside a buffer that has a sole context. Throws if there is none to be had.
-    Lease scratch(std::int64_t size, const Buffer& near);
+    // Returns when it is done.
+    void allreduce(const Allreduce& job, const cuda::ContextPtr& context, Writes writes);
+
+    // Memory on the GPU of `near` if that can be had, and otherwise on the host. `near` may be
+    // null.
+    Lease scratch(std::int64_t size, const Buffer* near);
 
     // Starts what is waiting, though a larger batch might have formed.
     void launch();
@@ -89,6 +100,7 @@ class Copier : Immovable {
     }
 
     Engine& engine_for(const memory::Mapping& mapping);
+    Engine& engine_of(const cuda::ContextPtr& context);
     std::vector<Share> shares_of(const Buffer& buffer);
     Engine* sole_engine(const Buffer& buffer);
     std::optional<Lease> lease(Use use, std::int64_t size, const Buffer& buffer);
@@ -102,7 +114,10 @@ class Copier : Immovable {
     void reduce_staged(Arithmetic how, const Buffer& to, const Buffer& others,
                        std::int64_t position, const TicketPtr& ticket);
     bool step();
+    void pause();
     void wait(const Ticket& ticket);
+    template <class Work>
+    void finish(Work work);
 
     template <class Work>
     void start(const TicketPtr& ticket, Work work);
@@ -111,6 +126,7 @@ class Copier : Immovable {
     std::array<StagingPool, 4> pinned_{pinned(Use::sending), pinned(Use::receiving),
                                        pinned(Use::eager), pinned(Use::local)};
     std::vector<std::unique_ptr<Engine>> engines_;
+    TicketPtr spare_ticket_;
 };
 
 }  // namespace ucxvmm::exec

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bitset>
 #include <utility>
 
 #include "base/trace.hpp"
@@ -23,15 +22,6 @@ constexpr std::size_t kLaunchesAhead = 2;
 constexpr unsigned kPollsPerQuery = 1U << 14U;
 
 constexpr const char* kEnded = "the buffer's CUDA context ended during the transfer";
-
-// Gives each job its run of blocks, and returns how many there are.
-std::uint32_t number_blocks(std::span<const Job> jobs, std::span<std::uint32_t> ends) {
-    std::uint32_t blocks = 0;
-    for (std::size_t i = 0; i < ends.size(); ++i) {
-        ends[i] = blocks += i < jobs.size() ? jobs[i].blocks : 0;
-    }
-    return blocks;
-}
 
 }  // namespace
 
@@ -66,6 +56,7 @@ Engine::Engine(cuda::ContextPtr context)
       resident_blocks_(kBlocksPerMultiprocessor * static_cast<std::uint64_t>(context_->attribute(
                                                       CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))) {
     jobs_.reserve(kListedJobs);  // so that a job which has been admitted is sure of its place
+    own_jobs_.reserve(kListedJobs);
     const cuda::Current current(context_->handle());
     // A peer may be waiting, so our kernels go ahead of the program's wherever the GPU can choose.
     int lowest = 0;
@@ -78,6 +69,7 @@ Engine::Engine(cuda::ContextPtr context)
     UCXVMM_CUDA(cuModuleGetFunction, &copy_many_, handles_.module, "ucxvmm_copy_many");
     UCXVMM_CUDA(cuModuleGetFunction, &copy_listed_, handles_.module, "ucxvmm_copy_listed");
     UCXVMM_CUDA(cuModuleGetFunction, &reduce_, handles_.module, "ucxvmm_reduce");
+    UCXVMM_CUDA(cuModuleGetFunction, &allreduce_, handles_.module, "ucxvmm_allreduce");
 }
 
 Engine::~Engine() {
@@ -86,12 +78,20 @@ Engine::~Engine() {
     }
 }
 
-std::int64_t Engine::program_for(const layout::NodePtr& node) {
+std::int64_t Engine::program_for(const layout::NodePtr& node, std::vector<Hold>& holds) {
     if (!node) {
         return 0;
     }
-    waiting_.holds.push_back(node);
+    holds.push_back(node);
     return programs_.address_of(node, handles_.stream);
+}
+
+Job Engine::link(const PlannedJob& planned, std::vector<Hold>& holds) {
+    Job job = planned.job;
+    job.from.program = program_for(planned.from_program, holds);
+    job.to.program = program_for(planned.to_program, holds);
+    job.parallel = parallel(job.from, job.to);
+    return job;
 }
 
 std::uint32_t Engine::blocks_for(std::uint64_t words) const {
@@ -99,81 +99,100 @@ std::uint32_t Engine::blocks_for(std::uint64_t words) const {
         std::min((words + kThreads - 1) / kThreads, resident_blocks_));
 }
 
+// Gives each job its run of blocks, and returns how many there are. Once the GPU is full, more only
+// add to the cost of starting and ending them.
+std::uint32_t Engine::number_blocks(std::span<ReadyJob* const> jobs,
+                                    std::span<std::uint32_t> ends) const {
+    std::uint32_t blocks = 0;
+    for (const std::uint64_t each : {1U, unsigned{kWordsInFlight}}) {
+        blocks = 0;
+        for (std::size_t i = 0; i < jobs.size(); ++i) {
+            ends[i] = blocks += blocks_for((jobs[i]->job.words + each - 1) / each);
+        }
+        if (blocks <= resident_blocks_) {
+            break;
+        }
+    }
+    std::ranges::fill(ends.subspan(jobs.size()), blocks);
+    return blocks;
+}
+
 // If this throws, the ticket is as it was.
 void Engine::admit(Writes writes, const TicketPtr& ticket, const Hold& hold) {
     waiting_.wrote_host = waiting_.wrote_host || writes == Writes::anywhere;
-    waiting_.holds.push_back(hold);
-    waiting_.tickets.push_back(ticket);
-    ticket->add_job();
+    if (hold) {
+        waiting_.holds.push_back(hold);
+    }
+    if (waiting_.tickets.empty() || waiting_.tickets.back() != ticket) {
+        waiting_.tickets.push_back(ticket);
+        ticket->add_job();
+    }
+}
+
+void Engine::add(ReadyJob& job) {
+    jobs_.push_back(&job);
+    if (jobs_.size() == kListedJobs) {
+        launch();
+    }
 }
 
 void Engine::enqueue(const Copy& copy, Writes writes, const TicketPtr& ticket, const Hold& hold) {
     planned_.clear();
     plan(copy, planned_);
-    for (PlannedJob& planned : planned_) {
-        Job& job = planned.job;
-        job.from.program = program_for(planned.from_program);
-        job.to.program = program_for(planned.to_program);
-        job.blocks = blocks_for(job.words);
-        job.parallel = parallel(job.from, job.to);
+    for (const PlannedJob& planned : planned_) {
+        const Job job = link(planned, waiting_.holds);
         admit(writes, ticket, hold);
-        jobs_.push_back(job);
-        if (jobs_.size() == kListedJobs) {
-            launch();
-        }
+        add(own_jobs_.emplace_back(ReadyJob{job}));
     }
     planned_.clear();
 }
 
+void Engine::prepare(const Copy& copy, Plan& plan) {
+    planned_.clear();
+    kernel::plan(copy, planned_);
+    for (const PlannedJob& planned : planned_) {
+        plan.jobs.push_back({link(planned, plan.holds)});
+    }
+    planned_.clear();
+}
+
+void Engine::enqueue(Plan& plan, const TicketPtr& ticket) {
+    for (ReadyJob& job : plan.jobs) {
+        admit(plan.writes, ticket, nullptr);
+        add(job);
+    }
+}
+
 template <int Capacity>
-void Engine::launch_batch(CUfunction kernel, std::span<const Job> jobs, Launch& launch) {
+void Engine::launch_batch(CUfunction kernel, std::span<ReadyJob* const> jobs, Launch& launch) {
     Batch<Capacity> batch;  // NOLINT(*-member-init): no block looks past the last job
-    std::copy(jobs.begin(), jobs.end(), batch.jobs);
+    std::ranges::transform(jobs, batch.jobs, &ReadyJob::job);
     submit(kernel, number_blocks(jobs, batch.end_block), batch.signal, launch);
 }
 
-// Each has its own tickets, since one may fail while the others run.
+// Each holds all the tickets, since one may fail while the others run.
 void Engine::launch_in_batches() {
-    while (jobs_.size() > kBatchJobs) {
-        const auto tickets = std::span(waiting_.tickets).last(kBatchJobs);
-        Launch last{0, waiting_.wrote_host, {tickets.begin(), tickets.end()}, waiting_.holds};
-        launch_batch<kBatchJobs>(copy_many_, std::span(jobs_).last(kBatchJobs), last);
-        jobs_.resize(jobs_.size() - kBatchJobs);
-        waiting_.tickets.resize(jobs_.size());
+    for (std::span rest(jobs_); !rest.empty();) {
+        const auto next = rest.first(std::min<std::size_t>(rest.size(), kBatchJobs));
+        rest = rest.subspan(next.size());
+        Launch part = waiting_;
+        for (const TicketPtr& ticket : part.tickets) {
+            ticket->add_job();
+        }
+        launch_batch<kBatchJobs>(copy_many_, next, part);
     }
-    launch_batch<kBatchJobs>(copy_many_, jobs_, waiting_);
 }
 
-// Launches run one after another, so they can all use the same list.
 void Engine::launch_listed() {
     ListedBatch batch{};
-    const std::uint32_t blocks = number_blocks(jobs_, batch.end_block);
     const Status status = attempt([&] {
         const cuda::Current current(context_->handle());
-        if (!job_list_) {
-            job_list_ = cuda::allocate(context_, kListedJobs * sizeof(Job));
-        }
-        batch.jobs = static_cast<std::int64_t>(job_list_->get());
-        UCXVMM_CUDA(cuMemcpyHtoDAsync, job_list_->get(), jobs_.data(), jobs_.size() * sizeof(Job),
-                    handles_.stream);
+        table_.list(jobs_, batch, context_, handles_.stream);
     });
     if (status.ok()) {
-        submit(copy_listed_, blocks, batch.signal, waiting_);
+        submit(copy_listed_, number_blocks(jobs_, batch.end_block), batch.signal, waiting_);
     } else {
         waiting_.finish(attempt([&] { launch_in_batches(); }));
-    }
-}
-
-// Once the GPU is full, more blocks only add to the cost of starting and ending them.
-void Engine::thin_out() {
-    std::uint64_t blocks = 0;
-    for (const Job& job : jobs_) {
-        blocks += job.blocks;
-    }
-    if (blocks > resident_blocks_) {
-        for (Job& job : jobs_) {
-            job.blocks = blocks_for((job.words + kWordsInFlight - 1) / kWordsInFlight);
-        }
     }
 }
 
@@ -181,7 +200,6 @@ void Engine::launch() {
     if (jobs_.empty()) {
         return;
     }
-    thin_out();
     if (jobs_.size() == 1) {
         launch_batch<1>(copy_one_, jobs_, waiting_);
     } else if (jobs_.size() <= kFewJobs) {
@@ -192,16 +210,29 @@ void Engine::launch() {
         launch_listed();
     }
     jobs_.clear();
+    own_jobs_.clear();
 }
 
 void Engine::reduce(const PlannedReduction& planned, Writes writes, const TicketPtr& ticket,
                     const Hold& hold) {
     launch();
     Reduction reduction = planned.reduction;
-    reduction.to.program = program_for(planned.program);
+    reduction.to.program = program_for(planned.program, waiting_.holds);
     reduction.blocks = blocks_for((reduction.bytes + reduction.word - 1) / reduction.word);
     admit(writes, ticket, hold);
     submit(reduce_, reduction.blocks, reduction.signal, waiting_);
+}
+
+void Engine::allreduce(Allreduce job, Writes writes, const TicketPtr& ticket) {
+    launch();
+    std::int64_t addresses = 0;
+    for (std::uint32_t rank = 0; rank < job.ranks; ++rank) {
+        addresses |= job.inputs[rank] | job.outputs[rank];
+    }
+    job.grain = static_cast<std::uint32_t>(layout::word_of(addresses));
+    job.blocks = blocks_for((job.bytes + layout::kWidestWord - 1) / layout::kWidestWord);
+    admit(writes, ticket, nullptr);
+    submit(allreduce_, job.blocks, job.signal, waiting_);
 }
 
 // The parameters of every kernel begin with its signal.
@@ -222,12 +253,13 @@ void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters,
         launch.finish(status);
         return;
     }
-    std::bitset<kRouteNames.size()> counted;
-    for (const TicketPtr& ticket : launch.tickets) {
-        const auto route = static_cast<std::size_t>(ticket->route());
-        if (!counted[route]) {
-            counted[route] = true;
-            count_launch(ticket->route());
+    if (settings().stats) {
+        Routes routes;
+        for (const TicketPtr& ticket : launch.tickets) {
+            routes |= ticket->routes();
+        }
+        for (std::size_t route = 0; route < routes.size(); ++route) {
+            counters(static_cast<Route>(route)).launches += routes[route] ? 1U : 0U;
         }
     }
     running_.splice(running_.end(), spare_, spare_.begin());
@@ -275,6 +307,7 @@ void Engine::fail_all(const Status& status) {
     }
     running_.clear();
     jobs_.clear();
+    own_jobs_.clear();
     waiting_.finish(status);
 }
 

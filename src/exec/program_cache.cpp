@@ -3,6 +3,7 @@
 #include <bit>
 #include <vector>
 
+#include "base/error.hpp"
 #include "cuda/driver.hpp"
 #include "kernel/program.hpp"
 
@@ -30,7 +31,8 @@ ProgramCache::Entry ProgramCache::make_entry(const layout::NodePtr& node, CUstre
             return {node, twin->second.capacity, twin->second.memory};
         }
     }
-    const std::vector<std::uint64_t> words = kernel::compile_program(*node);
+    const std::vector<std::uint64_t> words =
+        if_memory_allows("a datatype's table", [&] { return kernel::compile_program(*node); });
     const std::size_t bytes = words.size() * sizeof(words[0]);
     const std::size_t capacity = std::bit_ceil(bytes);
     const cuda::Current current(context_->handle());

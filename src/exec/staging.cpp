@@ -19,9 +19,11 @@ std::int64_t aligned(std::int64_t size) {
 }  // namespace
 
 Lease heap_lease(std::int64_t size) {
-    // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would fill it first
-    const auto memory = std::make_shared_for_overwrite<std::max_align_t[]>(
-        static_cast<std::size_t>(size) / sizeof(std::max_align_t) + 1);
+    const auto memory = if_memory_allows("a temporary", [&] {
+        // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would fill it first
+        return std::make_shared_for_overwrite<std::max_align_t[]>(
+            static_cast<std::size_t>(size) / sizeof(std::max_align_t) + 1);
+    });
     return {reinterpret_cast<std::byte*>(memory.get()), size, false, {memory, memory.get()}};
 }
 

@@ -154,12 +154,23 @@ UCXVMM_KERNEL_CODE void keep_within_windows(const Job& job, Moves& moves) {
     }
 }
 
+// One of the blocks of threads that share a job.
+struct Block {
+    std::uint32_t index;
+    std::uint32_t count;
+};
+
+UCXVMM_KERNEL_CODE Block block_in(const std::uint32_t* end_block, int job, std::uint32_t block) {
+    const std::uint32_t first = job > 0 ? end_block[job - 1] : 0;
+    return {block - first, end_block[job] - first};
+}
+
 template <class Index, class Memory>
-UCXVMM_KERNEL_CODE void run_words(const Memory& memory, const Job& job, std::uint32_t block,
+UCXVMM_KERNEL_CODE void run_words(const Memory& memory, const Job& job, Block block,
                                   std::uint32_t thread) {
-    const Index stride = Index{job.blocks} * kThreads * job.word;
+    const Index stride = Index{block.count} * kThreads * job.word;
     const Index end = static_cast<Index>(job.words) * job.word;
-    for (Index byte = (Index{block} * kThreads + thread) * job.word; byte < end;
+    for (Index byte = (Index{block.index} * kThreads + thread) * job.word; byte < end;
          byte += kWordsInFlight * stride) {
         Index bytes[kWordsInFlight];
         int count = 0;
@@ -194,7 +205,7 @@ UCXVMM_KERNEL_CODE void run_words(const Memory& memory, const Job& job, std::uin
 // NOLINTEND(modernize-avoid-c-arrays)
 
 template <class Memory>
-UCXVMM_KERNEL_CODE void run_job(const Memory& memory, const Job& job, std::uint32_t block,
+UCXVMM_KERNEL_CODE void run_job(const Memory& memory, const Job& job, Block block,
                                 std::uint32_t thread) {
     constexpr std::uint32_t kSectorBytes = 32;
     constexpr std::uint32_t kSectors = kProgramHeadWords * 8 / kSectorBytes;
@@ -216,7 +227,7 @@ UCXVMM_KERNEL_CODE void run_batch(const Memory& memory, const Batch<Capacity>& b
     while (job + 1 < Capacity && block >= batch.end_block[job]) {
         ++job;
     }
-    run_job(memory, batch.jobs[job], block + batch.jobs[job].blocks - batch.end_block[job], thread);
+    run_job(memory, batch.jobs[job], block_in(batch.end_block, job, block), thread);
 }
 
 template <class Memory>
@@ -226,8 +237,8 @@ UCXVMM_KERNEL_CODE void run_listed(const Memory& memory, const ListedBatch& batc
     for (int half = kListedJobs / 2; half > 0; half /= 2) {
         index += block >= batch.end_block[index + half - 1] ? half : 0;
     }
-    const Job& job = memory.job(batch.jobs + index * std::int64_t{sizeof(Job)});
-    run_job(memory, job, block + job.blocks - batch.end_block[index], thread);
+    const Job& job = memory.job(batch.jobs + batch.index[index] * std::int64_t{sizeof(Job)});
+    run_job(memory, job, block_in(batch.end_block, index, block), thread);
 }
 
 }  // namespace ucxvmm::kernel

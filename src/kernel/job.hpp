@@ -48,7 +48,6 @@ struct Side {
 // Each line of these that a kernel reads is a miss of its cache, so what all need comes first.
 struct Job {
     std::uint64_t words;
-    std::uint32_t blocks;
     std::uint16_t word;  // in bytes
     bool parallel : 1;   // whether the two sides differ only in their origins
     bool narrow : 1;
@@ -85,9 +84,8 @@ struct ListedBatch {
     Signal signal;
     std::int64_t jobs;
     std::uint32_t end_block[kListedJobs];  // padded with the last
+    std::uint16_t index[kListedJobs];      // in the table at `jobs`
 };
-
-// NOLINTEND(modernize-avoid-c-arrays)
 
 enum class Operator : std::uint8_t {
     sum,
@@ -124,6 +122,23 @@ struct Reduction {
     std::uint32_t grain;  // and how many of them one access can reach
     Arithmetic how;
 };
+
+inline constexpr int kMostRanks = 8;
+
+// Every output becomes the inputs, combined in order. All are adjacent bytes, and an output may be
+// an input too.
+struct Allreduce {
+    Signal signal;
+    std::uint64_t bytes;
+    std::uint32_t ranks;
+    std::uint32_t blocks;
+    std::uint32_t grain;  // how many bytes one access can reach
+    Arithmetic how;
+    std::int64_t inputs[kMostRanks];
+    std::int64_t outputs[kMostRanks];
+};
+
+// NOLINTEND(modernize-avoid-c-arrays)
 
 // A program is an array of 64-bit words. Each step begins with these, and the first is at 0.
 enum Field {

@@ -29,7 +29,7 @@ struct Copy {
     [[nodiscard]] Copy part(std::int64_t skip, std::int64_t size) const;
 };
 
-// A job that still lacks its blocks, and the programs for the nodes named here.
+// A job that still lacks the programs for the nodes named here.
 struct PlannedJob {
     Job job;
     layout::NodePtr from_program;

@@ -100,4 +100,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, 4)
     signal_when_last(reduction.signal);
 }
 
+extern "C" __global__ void __launch_bounds__(kThreads, 2)
+    ucxvmm_allreduce(const __grid_constant__ Allreduce job) {
+    run_allreduce(GlobalMemory{}, job, blockIdx.x, threadIdx.x);
+    signal_when_last(job.signal);
+}
+
 }  // namespace ucxvmm::kernel

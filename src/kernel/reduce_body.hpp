@@ -75,4 +75,37 @@ UCXVMM_KERNEL_CODE void run_reduction(const Memory& memory, const Reduction& red
     }
 }
 
+// A thread reads all the inputs at its place before it writes any output.
+template <class Memory>
+UCXVMM_KERNEL_CODE void run_allreduce(const Memory& memory, const Allreduce& job,
+                                      std::uint32_t block, std::uint32_t thread) {
+    constexpr std::uint32_t kWord = sizeof(Word16);
+    for (std::uint64_t byte = (std::uint64_t{block} * kThreads + thread) * kWord; byte < job.bytes;
+         byte += std::uint64_t{job.blocks} * kThreads * kWord) {
+        const auto left = static_cast<std::uint32_t>(job.bytes - byte);
+        const std::uint32_t whole = left & (0U - left);
+        const Span span = left < kWord ? Span{left, whole < job.grain ? whole : job.grain}
+                                       : Span{kWord, job.grain};
+        const auto offset = static_cast<std::int64_t>(byte);
+        Word16 words[kMostRanks] = {};  // NOLINT(modernize-avoid-c-arrays)
+        UCXVMM_UNROLL
+        for (std::uint32_t rank = 0; rank < kMostRanks; ++rank) {
+            if (rank < job.ranks) {
+                words[rank] = load_span(memory, job.inputs[rank] + offset, span);
+            }
+        }
+        // They move down, since an index that varies would take them out of the registers.
+        for (std::uint32_t rank = 1; rank < job.ranks; ++rank) {
+            words[0] = combine(job.how, words[0], words[1]);
+            UCXVMM_UNROLL
+            for (int i = 1; i + 1 < kMostRanks; ++i) {
+                words[i] = words[i + 1];
+            }
+        }
+        for (std::uint32_t rank = 0; rank < job.ranks; ++rank) {
+            store_span(memory, job.outputs[rank] + offset, span, words[0]);
+        }
+    }
+}
+
 }  // namespace ucxvmm::kernel

@@ -11,7 +11,7 @@ struct Step {
     std::int64_t stride;
 };
 
-enum class Core : std::uint8_t { block, known, attached, first_attached };
+enum class Core : std::uint8_t { block, known, attached };
 
 // Writes children before parents, and a shared child once. Nodes are numbered from 1; 0 is none.
 class TreeWriter {
@@ -121,7 +121,7 @@ void Encoder::encode(const Layout& layout, Writer& out) {
         out.put(Core::known);
         out.put(node.id);
     } else {
-        out.put(sent_.empty() ? Core::first_attached : Core::attached);
+        out.put(Core::attached);
         out.put(node.id);
         const std::size_t before = out.size();
         TreeWriter(out).write(&node);
@@ -140,16 +140,10 @@ Layout Decoder::decode(Reader& in) {
         node = make_block(in.get<std::int64_t>());
     } else if (core == Core::known) {
         const auto known = known_.find(in.get<std::uint64_t>());
-        if (known == known_.end() && lossy_) {
-            throw Error(Code::memory, "an earlier message had no memory for this table");
-        }
         Reader::require(known != known_.end());
         node = known->second;
     } else {
-        Reader::require(core == Core::attached || core == Core::first_attached);
-        if (core == Core::first_attached) {
-            known_.clear();
-        }
+        Reader::require(core == Core::attached);
         const auto id = in.get<std::uint64_t>();
         node = read_tree(in);
         for (const std::uint64_t expired : in.get_all<std::uint64_t>()) {

@@ -12,8 +12,7 @@
 
 namespace ucxvmm::layout {
 
-// The peer must decode everything that is encoded for it, in the same order. If it cannot, replace
-// the encoder: the first table from a new one makes the decoder forget the rest.
+// The peer must decode everything that is encoded for it, in the same order.
 class Encoder {
   public:
     void encode(const Layout& layout, Writer& out);
@@ -30,15 +29,10 @@ class Decoder {
   public:
     Layout decode(Reader& in);
 
-    // A layout has been lost for lack of memory. From now on, one that names an unknown table
-    // throws Code::memory, and is not taken for malformed.
-    void note_loss() { lossy_ = true; }
-
     [[nodiscard]] std::size_t remembered() const { return known_.size(); }
 
   private:
     std::unordered_map<std::uint64_t, NodePtr> known_;
-    bool lossy_ = false;
 };
 
 }  // namespace ucxvmm::layout

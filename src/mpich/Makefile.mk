@@ -16,9 +16,10 @@ mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_others.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_reductions.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_restarts.c \
-    src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_steps.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_schedule.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_stock.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_tasks.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_comms.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_copy_hooks.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_errors.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_external32.c \

@@ -36,6 +36,7 @@ Exports::Entries::iterator Exports::revoke(Entries::iterator entry) {
     for (const std::uint32_t peer : entry->second.peers) {
         revocations_.push_back({peer, shared.id});
     }
+    ++dropped_;
     ids_.erase(shared.addresses.end);
     return entries_.erase(entry);
 }
@@ -76,14 +77,10 @@ Exports::Entries::iterator Exports::add(const memory::Mapping& mapping) {
     const auto& [begin, end] = mapping.addresses;
     for (auto old = ids_.upper_bound(begin); old != ids_.end(); old = ids_.upper_bound(begin)) {
         const auto entry = entries_.find(old->second);
-        if (entry != entries_.end() && entry->second.shared->addresses.begin >= end) {
+        if (entry->second.shared->addresses.begin >= end) {
             break;
         }
-        if (entry == entries_.end()) {  // there was no memory to add it
-            ids_.erase(old);
-        } else {
-            revoke(entry);
-        }
+        revoke(entry);
     }
     check(kChecksPerExport);
     eviction_.make_room(

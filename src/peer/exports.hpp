@@ -56,6 +56,8 @@ class Exports {
     void check(std::size_t live);
 
     std::vector<Revocation> take_revocations();
+    // How many entries have ever been dropped.
+    [[nodiscard]] std::uint64_t revocations() const { return dropped_; }
 
     [[nodiscard]] std::size_t size() const { return entries_.size(); }
 
@@ -78,6 +80,7 @@ class Exports {
     std::vector<Revocation> revocations_;
     std::array<std::uint64_t, 256> seen_{};
     std::uint64_t clock_ = 0;
+    std::uint64_t dropped_ = 0;
 };
 
 }  // namespace ucxvmm::peer

@@ -36,12 +36,16 @@ Status open_allocation(const Shared& shared, const cuda::ContextPtr& context, Im
 
 }  // namespace
 
+bool is_gpu(CUdevice device, const CUuuid& gpu) {
+    CUuuid ours{};
+    UCXVMM_CUDA(cuDeviceGetUuid, &ours, device);
+    return std::memcmp(&ours, &gpu, sizeof(gpu)) == 0;
+}
+
 void require_reach(const cuda::Context& context, const CUuuid& gpu) {
     for (int device = cuda::device_count() - 1; device >= 0; --device) {
-        CUuuid ours{};
-        UCXVMM_CUDA(cuDeviceGetUuid, &ours, device);
         int reaches = 1;
-        if (device != context.device() && std::memcmp(&ours, &gpu, sizeof(gpu)) == 0) {
+        if (device != context.device() && is_gpu(device, gpu)) {
             UCXVMM_CUDA(cuDeviceCanAccessPeer, &reaches, context.device(), device);
         }
         if (reaches == 0) {

@@ -29,6 +29,8 @@ struct HandleRequest {
     std::vector<std::uint64_t> ids;
 };
 
+bool is_gpu(CUdevice device, const CUuuid& gpu);
+
 // Throws if a context's GPU is known not to reach another. Ordinals differ between processes, so
 // the other is named by UUID. One that is hidden from this process is given the benefit of a try.
 void require_reach(const cuda::Context& context, const CUuuid& gpu);

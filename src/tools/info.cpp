@@ -8,9 +8,9 @@
 
 #include "cuda/driver.hpp"
 #include "layout/canonical.hpp"
+#include "proto/choice.hpp"
 #include "registration/ucx_options.hpp"
 #include "tools/info_check.hpp"
-#include "transport/route.hpp"
 
 namespace ucxvmm::tools {
 namespace {
@@ -97,18 +97,17 @@ Json routes_of(const Sample& sample) {
         return {{"kind", sample.name}, {"same_node", stock}, {"other_node", stock}};
     }
     const memory::Buffer buffer{layout::bytes_at(0, 1 << 24), {{mapping, {}}}};
-    const auto far = transport::choose_nic_path(buffer, registration::abilities());
+    const auto far = proto::choose_nic_path(buffer, registration::abilities());
     const bool staged = settings().device_staging > 0;
     const Json other_node =
-        far.path == transport::NicPath::in_place
+        far.path == proto::NicPath::in_place
             ? route("zero-copy", "the NIC can register it")
-            : route("pipeline", text(far.reason, far.path == transport::NicPath::device && staged
+            : route("pipeline", text(far.reason, far.path == proto::NicPath::device && staged
                                                      ? "; staged on the GPU"
                                                      : "; staged in pinned memory"));
-    const auto near = transport::choose_route(buffer, transport::Distance::maybe_same_node);
-    const Json same_node = near.route == Route::direct
-                               ? route("direct", "the receiver can map it")
-                               : route(staged ? "relay" : "pipeline", near.reason);
+    const std::string obstacle = proto::direct_obstacle(buffer, proto::Distance::maybe_same_node);
+    const Json same_node = obstacle.empty() ? route("direct", "the receiver can map it")
+                                            : route(staged ? "relay" : "pipeline", obstacle);
     return {{"kind", sample.name},
             {"same_node", settings().same_node ? same_node : other_node},
             {"other_node", other_node}};

@@ -7,10 +7,10 @@
 #include "kernel/copy_body.hpp"
 #include "kernel/jobs.hpp"
 #include "kernel/program.hpp"
+#include "link/inbox.hpp"
 #include "test/unit/random_layout.hpp"
-#include "transport/protocol.hpp"
 
-namespace ucxvmm::transport {
+namespace ucxvmm::link {
 namespace {
 
 using layout::Range;
@@ -60,9 +60,8 @@ void run_kernel(const layout::Layout& layout, Range window, Range stream) {
             bounds.program = kernel::compile_program(*from_program);
             job.from.program = Bounds::kProgram;
         }
-        job.blocks = 1;
         for (std::uint32_t thread = 0; thread < std::min<std::uint64_t>(job.words, 16); ++thread) {
-            kernel::run_job(bounds, job, 0, thread);
+            kernel::run_job(bounds, job, {0, 1}, thread);
         }
     }
 }
@@ -76,19 +75,19 @@ void examine(const layout::Layout& layout) {
 }
 
 enum class Record : std::uint8_t {
-    offer,
+    shared_buffer,
     access,
     relayed_piece,
     chunk_header,
-    fragment_header,
+    parcel,
     status
 };
 
 void read_record(Reader& in, layout::Decoder& decoder) {
     switch (in.get<Record>()) {
-        case Record::offer: {
-            Offer offer = read_offer(in);
-            read_source(in, decoder, offer);
+        case Record::shared_buffer: {
+            read_rts(in);
+            const SharedBuffer offer = read_shared_buffer(in, decoder);
             examine(offer.layout);
             for (const auto& [shared, stream] : offer.segments) {
                 run_kernel(offer.layout, shared.addresses, stream);
@@ -105,11 +104,11 @@ void read_record(Reader& in, layout::Decoder& decoder) {
         case Record::chunk_header:
             read_chunk_header(in.take(sizeof(ChunkHeader)));
             return;
-        case Record::fragment_header: {
-            const std::size_t size = in.get<std::uint16_t>();
-            const FragmentHeader where =
-                read_fragment_header(in.take(sizeof(FragmentHeader)), size);
-            return insist(where.offset + size <= where.header.size, "a fragment is in its message");
+        case Record::parcel: {
+            const auto contents = in.take(in.get<std::uint16_t>()).rest();
+            return Inbox().accept(0, contents, [&](const Message& message) {
+                insist(message.body.rest().size() < contents.size(), "a body is in its parcel");
+            });
         }
         default:
             in.get_status();
@@ -124,27 +123,27 @@ Bytes valid_records(unsigned seed) {
     Bytes bytes;
     Writer out(bytes);
     layout::Encoder encoder;
-    out.put(Record::offer);
-    Offer offer{0, all.end, 0, Route::direct, false, false, layout, {{shared, all}}};
+    out.put(Record::shared_buffer);
+    SharedBuffer offer{layout, {{shared, all}}};
     if (const Range span = layout.span(); span.size() > 1) {
         offer.segments.push_back(offer.segments[0]);
         offer.segments[0].shared.addresses.end = span.begin + span.size() / 2;
         offer.segments[1].shared.addresses.begin = span.begin + span.size() / 2;
     }
-    write_offer(offer, out);
-    write_source(offer, encoder, out);
+    out.put(Rts{0, all.end, 0, Offer::direct, 0});
+    write_shared_buffer(offer, encoder, out);
     out.put(Record::access);
     write_access({0, 0, layout}, encoder, out);
     out.put(Record::relayed_piece);
     out.put(RelayedPiece{shared, layout.origin, {0, 1}});
-    out.put(Record::fragment_header);
-    out.put(std::uint16_t{1});
-    out.put(FragmentHeader{{}, {Verb::offer, 1, kFragmentBytes + 1}, kFragmentBytes});
+    out.put(Record::parcel);
+    out.put(std::uint16_t{sizeof(Header)});
+    out.put(Header{});
     return bytes;
 }
 
 }  // namespace
-}  // namespace ucxvmm::transport
+}  // namespace ucxvmm::link
 
 extern "C" {
 
@@ -156,7 +155,7 @@ std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::s
     if (seed % 256 != 0) {
         return LLVMFuzzerMutate(data, size, room);
     }
-    const ucxvmm::Bytes valid = ucxvmm::transport::valid_records(seed);
+    const ucxvmm::Bytes valid = ucxvmm::link::valid_records(seed);
     std::memcpy(data, valid.data(), std::min(valid.size(), room));
     return std::min(valid.size(), room);
 }
@@ -167,12 +166,11 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     ucxvmm::layout::Decoder decoder;
     const ucxvmm::Status status = ucxvmm::attempt([&] {
         while (!in.rest().empty()) {
-            ucxvmm::transport::read_record(in, decoder);
+            ucxvmm::link::read_record(in, decoder);
         }
     });
-    ucxvmm::transport::insist(
-        status.ok() || status.code == Code::transport || status.code == Code::type,
-        status.cause.c_str());
+    ucxvmm::link::insist(status.ok() || status.code == Code::transport || status.code == Code::type,
+                         status.cause.c_str());
     return 0;
 }
 // NOLINTEND(readability-identifier-naming)

@@ -1,8 +1,7 @@
-// Fails each driver call and each host allocation of an operation in turn, at one rank and then at
+// Fails each driver call and each large allocation of an operation in turn, at one rank and then at
 // the other.
 #include <array>
 #include <functional>
-#include <thread>
 
 #include "base/error.hpp"
 #include "test/mpi/allocations.hpp"
@@ -13,7 +12,7 @@ namespace {
 
 using ucxvmm::text;
 
-enum class Operation { message, loan, put, get, pack, allreduce };
+enum class Operation { message, speculative, put, get, pack, allreduce };
 
 // With a table, so that a program is uploaded too.
 Type three_blocks(int bytes) {
@@ -35,7 +34,7 @@ std::ostream& operator<<(std::ostream& out, const Case& which) {
     return out << which.name;
 }
 
-enum class Cause { driver, allocation, shortage };
+enum class Cause { driver, shortage };
 
 struct Fault {
     Cause cause;
@@ -48,7 +47,7 @@ constexpr int kNever = 1 << 30;
 class Faults : public Pair, public testing::WithParamInterface<Case> {
   protected:
     void sweep(Cause cause) {
-        // The simulated driver keeps a file open from its first import on, and a loan may lapse.
+        // The simulated driver keeps a file open from its first import on, and an offer may lapse.
         const End large{Kind::device, {MPI_BYTE, kLarge}};
         exchange(large, large, best_route());
         run({cause, true, kNever});
@@ -70,9 +69,11 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
         // UCX's pools grow when a fallback needs them.
         EXPECT_LE(after.heap - before.heap, 4 << 20);
         const bool host_only = GetParam().from == Kind::host && GetParam().to == Kind::host;
-        const bool loads_kernels = !host_only && GetParam().operation != Operation::loan;
+        const bool loads_kernels =
+            !host_only && GetParam().operation != Operation::speculative &&
+            !(GetParam().operation == Operation::allreduce && GetParam().bytes <= kLarge);
         EXPECT_GT(faults_, loads_kernels && simulated() && cause != Cause::shortage ? 10 : 0);
-        constexpr std::array kWhat{" driver calls", " allocations", " large allocations"};
+        constexpr std::array kWhat{" driver calls", " large allocations"};
         note(text(GetParam(), ": ", faults_, kWhat.at(static_cast<std::size_t>(cause)),
                   " failed, of which ", errors_, " gave an error"));
     }
@@ -120,15 +121,9 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
             error = call();
             met = here && *SIMULATED(cuSimFirstFailure)() != '\0';
         } else {
-            // A new thread has no spare blocks to draw on.
-            std::thread([&] {
-                const Allocations allocations(here ? fault_.skip : kNever,
-                                              fault_.cause == Cause::shortage
-                                                  ? Allocations::Lack::lasting
-                                                  : Allocations::Lack::brief);
-                error = call();
-                met = allocations.failed();
-            }).join();
+            const Allocations allocations(here ? fault_.skip : kNever, Allocations::Lack::lasting);
+            error = call();
+            met = allocations.failed();
         }
         std::array any = {met, sender && error != MPI_SUCCESS, !sender && error != MPI_SUCCESS};
         MPI_Allreduce(MPI_IN_PLACE, any.data(), 3, MPI_C_BOOL, MPI_LOR, comm);
@@ -145,11 +140,11 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
     void message() {
         Array array(sender ? GetParam().from : GetParam().to, type_, sender ? seed_ : 0);
         const auto transfer = [&] { return sender ? send(array) : receive(array); };
-        if (GetParam().operation == Operation::loan) {
+        if (GetParam().operation == Operation::speculative) {
             EXPECT_EQ(transfer(), MPI_SUCCESS);
             array.refill(sender ? seed_ : 0);
             Array other(Kind::device, {MPI_BYTE, kSmall});
-            EXPECT_TRUE(lend_once(other, other.type));
+            EXPECT_TRUE(read_once(other, other.type));
         }
         with_fault(transfer);
         // A short send, or one from the host, is complete before the receiver has its turn.
@@ -202,9 +197,15 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
     void allreduce() {
         const int count = GetParam().bytes / 4;
         const Numbers<int> mine(counting(sender ? 1 : 2, count), GetParam().from);
-        const Numbers<int> sum(counting(0, count, 0), GetParam().to);
-        with_fault(
-            [&] { return MPI_Allreduce(mine.data(), sum.data(), count, MPI_INT, MPI_SUM, comm); });
+        Numbers<int> sum(counting(0, count, 0), GetParam().to);
+        const auto call = [&] {
+            return MPI_Allreduce(mine.data(), sum.data(), count, MPI_INT, MPI_SUM, comm);
+        };
+        if (GetParam().bytes <= kLarge) {  // one kernel takes buffers that it has seen before
+            EXPECT_EQ(call(), MPI_SUCCESS);
+            sum.set(counting(0, count, 0));
+        }
+        with_fault(call);
         if (!failed_.at(sender ? 0 : 1)) {
             EXPECT_TRUE(sum.get() == counting(3, count, 2));
         }
@@ -224,30 +225,27 @@ TEST_P(Faults, OfTheDriverGiveTheRightBytesOrAnError) {
     sweep(Cause::driver);
 }
 
-TEST_P(Faults, OfAllocationsGiveTheRightBytesOrAnError) {
-    sweep(Cause::allocation);
-}
-
 constexpr int kTwoChunks = 600'000;
 
 INSTANTIATE_TEST_SUITE_P(
     Each, Faults,
-    testing::Values(Case{"short_device", Operation::message, Kind::device, Kind::device, kSmall},
-                    Case{"short_on_loan", Operation::loan, Kind::device, Kind::device, kSmall},
-                    Case{"long_device", Operation::message, Kind::device, Kind::device, kTwoChunks},
-                    Case{"long_vmm", Operation::message, Kind::vmm, Kind::device, kLarge},
-                    Case{"long_pool", Operation::message, Kind::pool, Kind::device, kLarge},
-                    Case{"long_to_host", Operation::message, Kind::device, Kind::host, kTwoChunks},
-                    Case{"long_from_host", Operation::message, Kind::host, Kind::device,
-                         kTwoChunks},
-                    Case{"put", Operation::put, Kind::device, Kind::device, kLarge},
-                    Case{"get", Operation::get, Kind::device, Kind::device, kLarge},
-                    Case{"pack_device", Operation::pack, Kind::device, Kind::host, kLarge},
-                    Case{"pack_host", Operation::pack, Kind::host, Kind::host, kLarge},
-                    Case{"allreduce", Operation::allreduce, Kind::device, Kind::device, kLarge}),
+    testing::Values(
+        Case{"short_device", Operation::message, Kind::device, Kind::device, kSmall},
+        Case{"short_speculative", Operation::speculative, Kind::device, Kind::device, kSmall},
+        Case{"long_device", Operation::message, Kind::device, Kind::device, kTwoChunks},
+        Case{"long_vmm", Operation::message, Kind::vmm, Kind::device, kLarge},
+        Case{"long_pool", Operation::message, Kind::pool, Kind::device, kLarge},
+        Case{"long_to_host", Operation::message, Kind::device, Kind::host, kTwoChunks},
+        Case{"long_from_host", Operation::message, Kind::host, Kind::device, kTwoChunks},
+        Case{"put", Operation::put, Kind::device, Kind::device, kLarge},
+        Case{"get", Operation::get, Kind::device, Kind::device, kLarge},
+        Case{"pack_device", Operation::pack, Kind::device, Kind::host, kLarge},
+        Case{"pack_host", Operation::pack, Kind::host, Kind::host, kLarge},
+        Case{"allreduce", Operation::allreduce, Kind::device, Kind::device, kLarge},
+        Case{"allreduce_long", Operation::allreduce, Kind::device, Kind::device, 2 * kTwoChunks}),
     testing::PrintToStringParamName());
 
-// The reserve cannot make up for these, as it does for a single failure.
+// Staging, temporaries and types. Any other allocation that fails ends the job.
 class LastingFaults : public Faults {};
 
 TEST_P(LastingFaults, OfLargeAllocationsGiveTheRightBytesOrAnError) {
@@ -259,17 +257,11 @@ constexpr int kTable = 30'000;
 INSTANTIATE_TEST_SUITE_P(
     Each, LastingFaults,
     testing::Values(
-        Case{"short_on_loan", Operation::loan, Kind::device, Kind::device, 8000, Type::scattered},
-        Case{"long_device", Operation::message, Kind::device, Kind::device, kTable,
-             Type::scattered},
         Case{"long_pool", Operation::message, Kind::pool, Kind::device, kTable, Type::scattered},
-        Case{"long_to_host", Operation::message, Kind::device, Kind::host, kTable, Type::scattered},
         Case{"long_from_host", Operation::message, Kind::host, Kind::device, kTable,
              Type::scattered},
         Case{"chunks_to_host", Operation::message, Kind::device, Kind::host, kTwoChunks},
         Case{"chunks_from_host", Operation::message, Kind::host, Kind::device, kTwoChunks},
-        Case{"put", Operation::put, Kind::device, Kind::device, kTable, Type::scattered},
-        Case{"get", Operation::get, Kind::device, Kind::device, kTable, Type::scattered},
         Case{"pack_device", Operation::pack, Kind::device, Kind::host, kTable, Type::scattered},
         Case{"allreduce", Operation::allreduce, Kind::device, Kind::host, kTwoChunks}),
     testing::PrintToStringParamName());

@@ -310,9 +310,9 @@ void Pair::exchange(const End& from, const End& to, const std::string& sent_by,
     EXPECT_EQ(status.MPI_TAG, 5);
 }
 
-bool Pair::lend_once(Array& array, const Type& sent) {
-    int lent = 0;
-    for (std::uint64_t round = 1; round < kLoanRounds && lent == 0; ++round) {
+bool Pair::read_once(Array& array, const Type& sent) {
+    int read = 0;
+    for (std::uint64_t round = 1; round < kSpeculativeRounds && read == 0; ++round) {
         array.refill(sender ? round : 0);
         const Traffic traffic;
         MPI_Request request = sender ? start_send(array) : start_receive(array);
@@ -321,10 +321,10 @@ bool Pair::lend_once(Array& array, const Type& sent) {
         EXPECT_EQ(wait(request), MPI_SUCCESS);
         EXPECT_TRUE(sender || array.holds(message_of(sent, round)));
         EXPECT_EQ(sender ? traffic.sent() : traffic.received(), "eager");
-        lent = traffic.on("eager").launches == 0 ? 1 : 0;
-        MPI_Bcast(&lent, 1, MPI_INT, 0, comm);
+        read = traffic.on("eager").launches == 0 ? 1 : 0;
+        MPI_Bcast(&read, 1, MPI_INT, 0, comm);
     }
-    return lent != 0;
+    return read != 0;
 }
 
 }  // namespace kit

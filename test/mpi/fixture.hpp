@@ -121,8 +121,8 @@ class Traffic {
 
 inline constexpr int kUnusedTag = 30'000;
 
-// Enough messages to outlast the longest pause in lending.
-inline constexpr std::uint64_t kLoanRounds = 600;
+// Enough messages to outlast the longest pause in speculative offers.
+inline constexpr std::uint64_t kSpeculativeRounds = 600;
 
 inline constexpr int kSmall = 1000;
 inline constexpr int kLarge = 100'000;
@@ -155,8 +155,8 @@ class Pair : public testing::Test {
                   const std::string& received_by = "");
 
     // Sends until a short message arrives without the sender's packing it. Tells whether one did,
-    // in which case the next from a familiar buffer is lent too.
-    bool lend_once(Array& array, const Type& sent);
+    // in which case the next from a familiar buffer is offered too.
+    bool read_once(Array& array, const Type& sent);
 
     MPI_Comm comm = MPI_COMM_NULL;
     int peer = 0;

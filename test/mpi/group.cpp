@@ -56,14 +56,17 @@ int Group::run(const std::function<int()>& blocking, const Start& nonblocking,
         MPI_Request_free(&request);
     }
     routes_ = traffic.received();
+    host_bytes_ = traffic.on("stock").received_bytes;
     return error;
 }
 
 // On a node, data that goes to or from the host would count as stock or as pipeline.
 testing::AssertionResult Group::stayed_on_the_device() const {
+    constexpr std::uint64_t kNoteBytes = 64;  // by which ranks tell what memory they have
     const auto took = [&](const char* route) { return routes_.find(route) != std::string::npos; };
     if (!mixed_ && bytes > UCXVMM_EAGER_BYTES &&
-        (took("stock") || took("eager") || (took("pipeline") && best_route() == "direct"))) {
+        (host_bytes_ > kNoteBytes * static_cast<unsigned>(ranks()) || took("eager") ||
+         (took("pipeline") && best_route() == "direct"))) {
         return testing::AssertionFailure() << "received by " << routes_;
     }
     return testing::AssertionSuccess();

@@ -46,6 +46,7 @@ class Group : public testing::Test {
   private:
     bool mixed_ = false;
     std::string routes_;
+    std::uint64_t host_bytes_ = 0;
 };
 
 // A different kind for each of seven ranks.

@@ -80,30 +80,16 @@ TEST_F(Limits, OfLevelsOfGaps) {
 
 TEST_F(Limits, ATypeThatOneSideHasNoRoomForIsAnErrorAtBoth) {
     for (const bool at_sender : {true, false}) {
-        const Array array(Kind::device, Type::scattered(kLarge));
+        const Array array(Kind::device,
+                          sender == at_sender ? Type::scattered(kLarge) : Type(MPI_BYTE, kLarge));
         {
             const Allocations scarce(sender == at_sender ? 0 : -1, Allocations::Lack::lasting);
             const int error = sender ? send(array) : receive(array);
             EXPECT_EQ(class_of(error), MPI_ERR_NO_MEM) << text_of(error);
         }
         EXPECT_TRUE(array.untouched());
-        exchange({Kind::device, array.type}, {Kind::device, array.type}, best_route());
-    }
-}
-
-TEST_F(Limits, ATableWithNoRoomToTravelIsLeftBehindUntilThereIs) {
-    const End plain{Kind::device, {MPI_BYTE, kLarge}};
-    for (const bool at_sender : {true, false}) {
         const End table{Kind::device, Type::scattered(kLarge)};
-        const Array array(Kind::device, table.type);
-        Bytes packed(kLarge);
-        int position = 0;
-        MPI_Pack(array.data(), 1, table.type, packed.data(), kLarge, &position, comm);
-        {
-            const Allocations scarce(sender == at_sender ? 0 : -1, Allocations::Lack::lasting);
-            exchange(table, plain, staged_route());
-        }
-        exchange(table, plain, best_route());
+        exchange(table, table, best_route());
     }
 }
 

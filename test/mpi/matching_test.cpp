@@ -207,8 +207,9 @@ TEST_F(Matching, ALongMessageIsTruncatedWithNothingWrittenOutside) {
                 const Array in(to, room);
                 EXPECT_EQ(class_of(receive(in, 7)), MPI_ERR_TRUNCATE);
                 EXPECT_EQ(status.MPI_TAG, 7);
-                // UCX delivers nothing of a host message that does not fit.
-                EXPECT_TRUE(from == Kind::host ? in.untouched() : in.holds(message_of(sent, 1)));
+                // UCX delivers nothing of a long host message that does not fit.
+                EXPECT_TRUE(from == Kind::host && bytes > kSmall ? in.untouched()
+                                                                 : in.holds(message_of(sent, 1)));
             }
         }
     }

@@ -8,17 +8,8 @@ a_reset_before_finalize_is_silent() {
     [[ $(sort -u <<<"$output") == '0 trades went wrong' ]]
 }
 
-messages_arrive_when_the_heap_is_used_up() {
-    local output
-    output=$(launch 60 2 "$programs/test/failing_jobs" starved 2>&1) || { echo "$output" && return 1; }
-    [[ $(sort -u <<<"$output") == right ]]
-}
-
-a_table_beyond_the_memory_arrives_or_fails_at_both() {
-    local output
-    output=$(launch 200 2 "$programs/test/failing_jobs" cramped 2>&1) || { echo "$output" && return 1; }
-    printf '%s\n' "$output"
-    [[ $(sort -u <<<"$output") == $'rank 0 short: refused\nrank 0 short: right\nrank 1 short: right' ]]
+a_heap_that_runs_out_ends_the_job() {
+    aborts_with 'ucxvmm: the host is out of memory' 2 "$programs/test/starved"
 }
 
 a_malformed_message_ends_the_job() {
@@ -119,8 +110,7 @@ ranks_end_when_their_launcher_has_gone() {
 check a_reset_before_finalize_is_silent
 check ranks_of_two_releases_do_not_start
 check a_malformed_message_ends_the_job
-check messages_arrive_when_the_heap_is_used_up
-check a_table_beyond_the_memory_arrives_or_fails_at_both
+check a_heap_that_runs_out_ends_the_job
 check shared_memory_is_the_users_alone
 check a_killed_rank_ends_the_job_and_leaves_nothing
 check ranks_end_when_their_launcher_has_gone

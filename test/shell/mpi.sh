@@ -29,8 +29,8 @@ mpi-tcp)
 mpi-4-ranks) mpi 4 "$groups:Wildcards.*:*.F1_*:Allocators.Exportable*" ;;
 mpi-odd-ranks) mpi 3 "$groups" && mpi 7 "$groups" ;;
 mpi-algorithms) other_algorithms ;;
-mpi-lanes)
-    # Apart, because a lane that still maps freed memory sends another's message by the relay.
+mpi-vcis)
+    # Apart, because a VCI that still maps freed memory sends another's message by the relay.
     export MPIR_CVAR_CH4_NUM_VCIS=4 UCX_PROTO_ENABLE=n
     mpi 2 '*Modes.*:*.F1_*' && mpi 2 "$groups" && mpi 2 'Lifetime.Threads*'
     ;;

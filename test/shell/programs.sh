@@ -21,7 +21,7 @@ stats_name_the_route() {
 
 a_profiler_sees_the_steps_of_each_route() {
     local -x NVTX_INJECTION64_PATH=$programs/test/.libs/profiler.so
-    prints "range 'direct: map and enqueue' count=120 " launch "$limit" 2 "$programs/examples/halo" &&
+    prints "range 'direct: rts' count=120 " launch "$limit" 2 "$programs/examples/halo" &&
         UCXVMM_SAME_NODE=off prints "range 'pipeline: unpack' count=120 " \
             launch "$limit" 2 "$programs/examples/halo"
 }
@@ -89,7 +89,7 @@ only_the_device_of_a_buffer_gets_a_context() {
 }
 
 a_failed_allocation_without_mpi_leaves_no_work_behind() {
-    prints '^refused=[1-9][0-9]+ wrong=0$' timeout "$limit" "$programs/test/without_reserve"
+    prints '^refused=[1-9][0-9]+ wrong=0$' timeout "$limit" "$programs/test/out_of_memory"
 }
 
 finalize_copes_with_requests_left_behind() {

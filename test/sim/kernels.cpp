@@ -117,12 +117,13 @@ CUresult cuModuleUnload(CUmodule hmod) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule /*module*/, const char* name) {
-    static std::array<CUfunc_st, 11> kernels = {
+    static std::array<CUfunc_st, 12> kernels = {
         {{"ucxvmm_copy_one", signalling<kernel::Batch<1>, kernel::run_batch>},
          {"ucxvmm_copy_few", signalling<kernel::Batch<kernel::kFewJobs>, kernel::run_batch>},
          {"ucxvmm_copy_many", signalling<kernel::Batch<kernel::kBatchJobs>, kernel::run_batch>},
          {"ucxvmm_copy_listed", signalling<kernel::ListedBatch, kernel::run_listed>},
          {"ucxvmm_reduce", signalling<kernel::Reduction, kernel::run_reduction>},
+         {"ucxvmm_allreduce", signalling<kernel::Allreduce, kernel::run_allreduce>},
          {"halo_step", halo_step},
          {"plain_copy", plain_copy},
          {"solver_stencil", solver<bench::Stencil>},

@@ -15,40 +15,40 @@ using kit::Bytes;
 struct Rank {
     Bytes input;
     Bytes output;
-    ucxvmm_collective call;
+    Call call;
     Plan plan;
     Bytes scratch;
     std::size_t next = 0;
-    std::vector<ucxvmm_step> posted;
+    std::vector<Step> posted;
 
-    std::uint8_t* at(ucxvmm_slice slice) {
+    std::uint8_t* at(Slice slice) {
         const bool in =
-            (slice.area == UCXVMM_INPUT || slice.area == UCXVMM_INPUT_BLOCK) && !call.in_place;
-        Bytes& area = slice.area == UCXVMM_SCRATCH ? scratch : in ? input : output;
+            (slice.area == Area::input || slice.area == Area::input_block) && !call.in_place;
+        Bytes& area = slice.area == Area::scratch ? scratch : in ? input : output;
         const std::int64_t first =
-            slice.area >= UCXVMM_INPUT_BLOCK ? slice.at * slice.bytes : slice.at;
+            slice.area >= Area::input_block ? slice.at * slice.bytes : slice.at;
         (void)area.at(static_cast<std::size_t>(first + slice.bytes - 1));
         return area.data() + first;
     }
 
-    void compute(const ucxvmm_step& step) {
+    void compute(const Step& step) {
         std::uint8_t* to = at(step.to);
         std::memmove(to, at(step.from), static_cast<std::size_t>(step.to.bytes));
         for (int part = 0; part < step.parts; ++part) {
-            const std::uint8_t* other = at({UCXVMM_SCRATCH, part * step.spacing, step.to.bytes});
+            const std::uint8_t* other = at({Area::scratch, part * step.spacing, step.to.bytes});
             std::transform(to, to + step.to.bytes, other, to, std::plus<>());
         }
     }
 
     bool advance() {
         const std::size_t before = next;
-        for (;
-             next < plan.steps.size() && (plan.steps[next].action != UCXVMM_WAIT || posted.empty());
+        for (; next < plan.steps.size() &&
+               (plan.steps[next].action != Action::wait || posted.empty());
              ++next) {
-            const ucxvmm_step& step = plan.steps[next];
-            if (step.action == UCXVMM_SEND || step.action == UCXVMM_RECEIVE) {
+            const Step& step = plan.steps[next];
+            if (step.action == Action::send || step.action == Action::receive) {
                 posted.push_back(step);
-            } else if (step.action != UCXVMM_WAIT) {
+            } else if (step.action != Action::wait) {
                 compute(step);
             }
         }
@@ -58,13 +58,13 @@ struct Rank {
 };
 
 bool deliver(Rank& from, Rank& to) {
-    const auto first = [](Rank& rank, ucxvmm_action action, int peer) {
-        return std::find_if(rank.posted.begin(), rank.posted.end(), [&](const ucxvmm_step& step) {
+    const auto first = [](Rank& rank, Action action, int peer) {
+        return std::find_if(rank.posted.begin(), rank.posted.end(), [&](const Step& step) {
             return step.action == action && step.peer == peer;
         });
     };
-    const auto send = first(from, UCXVMM_SEND, to.call.rank);
-    const auto receive = first(to, UCXVMM_RECEIVE, from.call.rank);
+    const auto send = first(from, Action::send, to.call.rank);
+    const auto receive = first(to, Action::receive, from.call.rank);
     if (send == from.posted.end() || receive == to.posted.end()) {
         return false;
     }
@@ -72,7 +72,7 @@ bool deliver(Rank& from, Rank& to) {
     std::memcpy(to.at(receive->to), from.at(send->from),
                 static_cast<std::size_t>(send->from.bytes));
     from.posted.erase(send);
-    to.posted.erase(first(to, UCXVMM_RECEIVE, from.call.rank));
+    to.posted.erase(first(to, Action::receive, from.call.rank));
     return true;
 }
 
@@ -81,8 +81,7 @@ Bytes data_of(int rank, std::int64_t size) {
 }
 
 // Each rank's output. Ranks differ in all that they may differ in.
-std::vector<Bytes> play(ucxvmm_collective call, std::int64_t input_bytes,
-                        std::int64_t output_bytes) {
+std::vector<Bytes> play(Call call, std::int64_t input_bytes, std::int64_t output_bytes) {
     std::vector<Rank> ranks;
     for (call.rank = 0; call.rank < call.ranks; ++call.rank) {
         call.adjacent = call.rank % 2 == 0;

@@ -191,7 +191,7 @@ TEST_F(Copying, AFailedLaunchIsReportedAndTheNextOneWorks) {
     }
 }
 
-TEST_F(Copying, WithoutTheirListManyJobsGoInBatchesThatFailAlone) {
+TEST_F(Copying, WithoutTheirTableManyJobsGoInBatches) {
     NEEDS_SIMULATED_DRIVER("to fail a call");
     const Layout layout = bytes_at(0, 3 * kBatchJobs + 1);
     const Placed source(Kind::device, layout, 0, 1);
@@ -200,28 +200,58 @@ TEST_F(Copying, WithoutTheirListManyJobsGoInBatchesThatFailAlone) {
         std::vector<TicketPtr> tickets;
         for (std::int64_t i = 0; i < layout.size(); ++i) {
             const Source one{source.buffer.layout, kAnywhere, {i, i + 1}, {}};
-            copier.transfer({&one, 1}, target.buffer,
-                            tickets.emplace_back(std::make_shared<Ticket>(Route::local)));
+            renew(tickets.emplace_back(), Route::local);
+            copier.transfer(one, target.buffer, tickets.back());
         }
         {
             const kit::Failing list(call);
-            const kit::Failing second("cuLaunchKernel", 1, 1);
             copier.launch();
         }
-        int failed = 0;
-        for (std::size_t i = 0; i < tickets.size(); ++i) {
-            while (!tickets[i]->done()) {
+        for (const TicketPtr& ticket : tickets) {
+            while (!ticket->done()) {
                 copier.progress();
             }
-            if (tickets[i]->status().ok()) {
-                target.mirror[i] = source.mirror[i];
-            } else {
-                ++failed;
-            }
+            EXPECT_TRUE(ticket->status().ok()) << call;
         }
-        EXPECT_EQ(failed, kBatchJobs) << call;
-        EXPECT_TRUE(kit::same_bytes(target.memory.read(), target.mirror)) << call;
+        EXPECT_TRUE(kit::same_bytes(target.memory.read(), source.mirror)) << call;
     }
+}
+
+TEST_F(Copying, PlansAreUploadedOnceUntilTheTableStartsAgain) {
+    constexpr std::size_t kWarm = kListedJobs / 2;
+    const Layout layout = bytes_at(0, JobTable::kCapacity + kWarm);
+    const Placed source(Kind::device, layout, 0, 1);
+    Placed target(Kind::device, layout, 0, 2);
+    std::vector<Plan> plans;
+    for (std::int64_t i = 0; i < layout.size(); ++i) {
+        const Source one{source.buffer.layout, kAnywhere, {i, i + 1}, {}};
+        plans.push_back(copier.prepare({&one, 1}, target.buffer));
+    }
+    const auto uploads_for = [&](std::size_t count) {
+        std::vector<Plan*> chosen;
+        kit::Bytes expected = target.mirror;
+        target.memory.write(expected);
+        for (std::size_t i = 0; i < count; ++i) {
+            chosen.push_back(&plans[i]);
+            expected[i] = source.mirror[i];
+        }
+        const auto uploads = [] {
+            return kit::simulated() ? SIMULATED(cuSimCalls)("cuMemcpyHtoDAsync") : 0;
+        };
+        const long before = uploads();
+        TicketPtr ticket;
+        renew(ticket, Route::local);
+        for (copier.run(chosen, ticket); !ticket->done(); copier.progress()) {
+        }
+        const long made = uploads() - before;
+        EXPECT_TRUE(kit::same_bytes(target.memory.read(), expected));
+        return made;
+    };
+    const long once = kit::simulated() ? 1 : 0;
+    EXPECT_EQ(uploads_for(kWarm), once);
+    EXPECT_EQ(uploads_for(kWarm), 0);
+    uploads_for(plans.size());
+    EXPECT_EQ(uploads_for(kWarm), once);
 }
 
 TEST_F(Copying, AQueryThatFailsOnceDoesNotEndARunningKernel) {

@@ -1,14 +1,13 @@
-// Settings, the choice of route, and the pairing of offers with receives.
+// Settings, and the choice of route.
 #include <gtest/gtest.h>
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "layout/canonical.hpp"
-#include "transport/credit.hpp"
-#include "transport/pairing.hpp"
-#include "transport/route.hpp"
+#include "proto/backoff.hpp"
+#include "proto/choice.hpp"
 
-namespace ucxvmm::transport {
+namespace ucxvmm::proto {
 namespace {
 
 ParsedSettings parse(const char* entry) {
@@ -66,56 +65,42 @@ memory::Buffer buffer_of(std::int64_t bytes, bool shareable, std::size_t segment
     return buffer;
 }
 
-TEST(Route, FollowsSizeDistanceAndMemory) {
+TEST(Route, DirectFollowsDistanceAndMemory) {
     constexpr Distance kNear = Distance::maybe_same_node;
-    EXPECT_EQ(choose_route(buffer_of(8192, true), kNear).route, Route::eager);
-    EXPECT_EQ(choose_route(buffer_of(8192, false), Distance::remote).route, Route::eager);
-    EXPECT_EQ(choose_route(buffer_of(8193, true), kNear).route, Route::direct);
-    EXPECT_EQ(choose_route(buffer_of(8193, true), Distance::remote).route, Route::pipeline);
-    EXPECT_EQ(choose_route(buffer_of(8193, false), Distance::same_process).route, Route::direct);
-    EXPECT_EQ(choose_route(buffer_of(8193, true, 65), kNear).route, Route::pipeline);
+    const auto says = [](const std::string& obstacle, const char* word) {
+        return obstacle.find(word) != std::string::npos;
+    };
+    EXPECT_EQ(direct_obstacle(buffer_of(8193, true), kNear), "");
+    EXPECT_EQ(direct_obstacle(buffer_of(8193, false), Distance::same_process), "");
+    EXPECT_TRUE(says(direct_obstacle(buffer_of(8193, true), Distance::remote), "another node"));
+    EXPECT_TRUE(says(direct_obstacle(buffer_of(8193, true, 65), kNear), "allocations"));
+    EXPECT_TRUE(says(direct_obstacle(buffer_of(8193, false), kNear), "managed"));
 
     memory::Buffer mixed = buffer_of(8193, true);
+    EXPECT_TRUE(can_export(mixed));
     mixed.on_host = true;
-    EXPECT_EQ(choose_route(mixed, Distance::same_process).route, Route::pipeline);
-    EXPECT_NE(choose_route(buffer_of(8193, false), kNear).reason.find("managed"),
-              std::string::npos);
+    EXPECT_FALSE(can_export(mixed));
+    EXPECT_TRUE(says(direct_obstacle(mixed, Distance::same_process), "host"));
 }
 
-TEST(Credit, PausesLongerAfterEachFailureUntilALoanIsRepaid) {
-    Credit credit;
+TEST(Backoff, PausesLongerAfterEachFailureUntilASuccess) {
+    Backoff backoff;
     const auto pause_after_failing = [&] {
-        credit.failed();
-        credit.failed();
+        backoff.failed();
+        backoff.failed();
         int refused = 0;
-        while (!credit.lend()) {
+        while (!backoff.allows()) {
             ++refused;
         }
         return refused;
     };
-    EXPECT_TRUE(credit.lend());
+    EXPECT_TRUE(backoff.allows());
     for (const int expected : {1, 3, 7, 15, 31, 63, 127, 255, 256, 256}) {
         EXPECT_EQ(pause_after_failing(), expected);
     }
-    credit.repaid();
+    backoff.succeeded();
     EXPECT_EQ(pause_after_failing(), 1);
 }
 
-TEST(Pairing, KeepsEachTagsOrderWhicheverSideComesFirst) {
-    Pairing<int, char> pairing;
-    EXPECT_EQ(pairing.add_offer(7, 1), std::nullopt);
-    EXPECT_EQ(pairing.add_offer(7, 2), std::nullopt);
-    EXPECT_EQ(pairing.take_offer(8), std::nullopt);
-    pairing.keep_receive(8, 'x');
-    EXPECT_EQ(pairing.next_offer(8), nullptr);
-    EXPECT_EQ(pairing.take_offer(7), 1);
-    EXPECT_EQ(*pairing.next_offer(7), 2);
-    EXPECT_EQ(pairing.take_offer(7), 2);
-    pairing.keep_receive(7, 'b');
-    pairing.keep_receive(7, 'c');
-    EXPECT_EQ(pairing.add_offer(7, 3), 'b');
-    EXPECT_EQ(pairing.add_offer(8, 4), 'x');
-}
-
 }  // namespace
-}  // namespace ucxvmm::transport
+}  // namespace ucxvmm::proto

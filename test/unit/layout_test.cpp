@@ -159,24 +159,6 @@ TEST(LayoutWire, ThePeerForgetsFreedTables) {
     EXPECT_EQ(decoder.remembered(), 1U);
 }
 
-TEST(LayoutWire, ALostTableIsMissedUntilANewEncoderSendsIt) {
-    Encoder encoder;
-    Decoder decoder;
-    const Layout kept = squares(5);
-    const Layout lost = squares(6);
-    decoded(decoder, encoded(encoder, kept));
-    encoded(encoder, lost);
-    const auto code = [&] {
-        return attempt([&] { decoded(decoder, encoded(encoder, lost)); }).code;
-    };
-    EXPECT_EQ(code(), Code::transport);
-    decoder.note_loss();
-    EXPECT_EQ(code(), Code::memory);
-    encoder = {};
-    EXPECT_EQ(code(), Code::ok);
-    EXPECT_EQ(decoder.remembered(), 1U);
-}
-
 TEST(LayoutWire, RefusesAMessageThatIsCutShort) {
     Encoder encoder;
     const Bytes wire = encoded(encoder, sequence({squares(5), bytes_at(100, 3)}));

@@ -1,37 +1,16 @@
-// The zero-copy route, by a lane that sends to itself as if to another node. It is told that the
+// The zero-copy route, by a VCI that sends to itself as if to another node. It is told that the
 // NIC has ODP. The memory is managed, which UCX can reach without one.
 #include "layout/canonical.hpp"
 #include "layout/host_copy.hpp"
-#include "registration/ucx_options.hpp"
-#include "test/support/checks.hpp"
-#include "test/unit/ucx_context.hpp"
-#include "transport/lane.hpp"
+#include "test/unit/loopback.hpp"
 
-namespace ucxvmm::transport {
+namespace ucxvmm::exchange {
 namespace {
 
 constexpr std::int64_t kBytes = 1'200'000;
 
-ucp_ep_h loop = nullptr;
-std::vector<ucxvmm_code> results;
-
-class ZeroCopy : public testing::Test {
+class ZeroCopy : public Loopback {
   protected:
-    void SetUp() override {
-        ucp_worker_params_t worker_parameters{};
-        ASSERT_EQ(ucp_worker_create(context_.handle, &worker_parameters, &worker_), UCS_OK);
-        ucp_address_t* address = nullptr;
-        std::size_t size = 0;
-        ASSERT_EQ(ucp_worker_get_address(worker_, &address, &size), UCS_OK);
-        ucp_ep_params_t parameters{};
-        parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
-        parameters.address = address;
-        ASSERT_EQ(ucp_ep_create(worker_, &parameters, &loop), UCS_OK);
-        ucp_worker_release_address(worker_, address);
-    }
-
-    void TearDown() override { ucp_worker_destroy(worker_); }
-
     // Of one message. Each is the index of the call that fails.
     struct Faults {
         int driver = -1;
@@ -42,29 +21,16 @@ class ZeroCopy : public testing::Test {
     // Blocks of these sizes, with gaps as long. Returns the routes of the two ends, or "failed".
     std::string send(std::int64_t from_block, std::int64_t to_block, Faults faults) {
         constexpr registration::Abilities kOdp{false, true, false, true};
-        const ucxvmm_job job{0,
-                             1,
-                             context_.handle,
-                             1U << 31U,
-                             true,
-                             nullptr,
-                             [](int, ucxvmm_peer) { return loop; },
-                             [](ucxvmm_operation*, const ucxvmm_result* result) {
-                                 results.push_back(result->code);
-                             }};
         registrations.clear();
-        exec::Copier copier;
-        registration::Registrar registrar(kOdp, [&](const registration::Plan& plan) {
+        Node node(*this, kOdp, [&](const registration::Plan& plan) {
             if (faults.every_registration || std::ssize(registrations) == faults.registration) {
                 registrations.emplace_back();
                 throw Error(Code::transport, "refused");
             }
-            auto handle =
-                registration::ucx_mapper(context_.handle, registration::abilities())(plan);
+            auto handle = registration::ucx_mapper(context.handle, registration::abilities())(plan);
             registrations.push_back(handle);
             return handle;
         });
-        Lane lane(job, copier, registrar, 0, worker_);
 
         const auto shape = [&](std::int64_t block, const void* data) {
             std::vector<std::int64_t> offsets;
@@ -87,18 +53,19 @@ class ZeroCopy : public testing::Test {
         const RouteCounters& counted = counters(Route::zero_copy);
         const std::uint64_t sent = counted.sent_messages;
         const std::uint64_t received = counted.received_messages;
-        std::array<ucxvmm_operation, 2> operations{};
-        results.clear();
-        memory::Buffer buffer = memory::classify(shape(from_block, from.data()), {0, kBytes});
+        Operation receive;
+        Operation send;
+        const Ref<Buffer> buffer = Buffer::classify(shape(from_block, from.data()));
         std::optional<kit::Failing> failing;
         if (faults.driver >= 0) {
             failing.emplace("*", faults.driver, 1);
         }
-        lane.receive(0, 0, {{}, Target(shape(to_block, to.data()))}, operations.data());
-        lane.send(0, 0, false, std::move(buffer), {}, &operations[1]);
-        while (results.size() < 2) {
-            lane.progress();
-        }
+        const ucxvmm_source anyone{};
+        node.vci.receive(&anyone, {{}, Buffer::classify(shape(to_block, to.data()))}, &receive);
+        node.vci.send({}, {{}, buffer}, 0, &send);
+        node.wait(receive);
+        node.wait(send);
+        const std::vector results{receive.result->code, send.result->code};
         failing.reset();
         if (results == std::vector(2, UCXVMM_ERR_CUDA)) {
             return "failed";
@@ -114,10 +81,6 @@ class ZeroCopy : public testing::Test {
     }
 
     std::vector<registration::Handle::weak_type> registrations;
-
-  private:
-    UcxContext context_;
-    ucp_worker_h worker_ = nullptr;
 };
 
 TEST_F(ZeroCopy, EachEndChoosesByItsOwnBlocks) {
@@ -153,4 +116,4 @@ TEST_F(ZeroCopy, NoFailedDriverCallLeavesAnythingBehind) {
 }
 
 }  // namespace
-}  // namespace ucxvmm::transport
+}  // namespace ucxvmm::exchange

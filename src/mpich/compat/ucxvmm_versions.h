@@ -59,6 +59,8 @@ typedef int MPIDI_UCXVMM_failure;
         (world) = (int)MPIR_LPID_WORLD_INDEX(both);                \
         (world_rank) = (int)MPIR_LPID_WORLD_RANK(both);            \
     } while (0)
+#define MPIDI_UCXVMM_LOCAL_WORLD(comm, rank, world) \
+    ((world) = (int)MPIR_LPID_WORLD_INDEX(MPIR_Group_rank_to_lpid((comm)->local_group, rank)))
 #define MPIDI_UCXVMM_CONNECTED 1
 
 #define MPIDI_UCXVMM_TAGGED_PARAMETERS MPIR_Request* request ATTRIBUTE((unused))
@@ -76,6 +78,8 @@ typedef MPIR_Errflag_t MPIDI_UCXVMM_failure;
 #define MPIDI_UCXVMM_ADDRESS_OF(world_rank) (&MPIDIU_get_av(0, world_rank))
 #define MPIDI_UCXVMM_LOCATE(comm, rank, world, world_rank) \
     MPIDIU_comm_rank_to_pid(comm, rank, &(world_rank), &(world))
+#define MPIDI_UCXVMM_LOCAL_WORLD(comm, rank, world) \
+    MPIDIU_comm_rank_to_pid_local(comm, rank, &(int){0}, &(world))
 #define MPIDI_UCXVMM_CONNECTED MPIDI_global.is_initialized
 
 #define MPIDI_UCXVMM_TAGGED_PARAMETERS void

@@ -107,14 +107,16 @@ struct collective {
     int root;
     MPI_Op op;
     MPI_Aint bytes; /* as in ucxvmm_collective */
+    ucxvmm_arithmetic how;
 };
 
-/* Carries out the library's plan. */
-int MPIDI_UCXVMM_run_plan(const struct collective* collective, struct call call);
+/* By the library's schedule. The neighbours are null for the other patterns. */
+int MPIDI_UCXVMM_run_schedule(const struct collective* collective,
+                              const ucxvmm_neighbours* neighbours, struct call call);
 
-/* Carries out any plan. Its scratch goes on the GPU of `near`, or on the host if that is null. */
-int MPIDI_UCXVMM_run_steps(const struct collective* collective, const ucxvmm_plan* plan,
-                           const ucxvmm_buffer* near, struct call call);
+/* Returns false, on all ranks, if the call is to be made in another way. */
+bool MPIDI_UCXVMM_allreduce_short(const struct collective* collective, struct call call,
+                                  int* error);
 
 /* All ranks of the call give the same answer. */
 bool MPIDI_UCXVMM_may_plan(struct call call);

@@ -12,16 +12,18 @@ MPIDI_UCXVMM_HOOK_FORMS(Bcast, bcast);
 static int exchange(ucxvmm_pattern pattern, struct blocks input, struct blocks output,
                     struct call call) {
     const MPI_Aint bytes = input.address == MPI_IN_PLACE ? 0 : MPIDI_UCXVMM_block_size(&input, 0);
-    return MPIDI_UCXVMM_run_plan(
-        &(struct collective){pattern, input, output, 0, MPI_OP_NULL, bytes}, call);
+    return MPIDI_UCXVMM_run_schedule(
+        &(struct collective){.pattern = pattern, .input = input, .output = output, .bytes = bytes},
+        NULL, call);
 }
 
 static bool pays(ucxvmm_pattern pattern, struct blocks output, struct call call) {
     const int ranks = call.comm->local_size;
     return MPIDI_UCXVMM_may_plan(call) &&
-           ucxvmm_plan_pays(pattern, ranks,
-                            pattern == UCXVMM_BROADCAST ? MPIDI_UCXVMM_block_size(&output, 0)
-                                                        : MPIDI_UCXVMM_total_size(&output, ranks));
+           ucxvmm_schedule_pays(pattern, ranks,
+                                pattern == UCXVMM_BROADCAST
+                                    ? MPIDI_UCXVMM_block_size(&output, 0)
+                                    : MPIDI_UCXVMM_total_size(&output, ranks));
 }
 
 static int bcast(void* address, MPI_Aint count, MPI_Datatype type, int root, struct call call) {
@@ -29,9 +31,12 @@ static int bcast(void* address, MPI_Aint count, MPI_Datatype type, int root, str
     if (!MPIDI_UCXVMM_UNCHOSEN(BCAST) || !pays(UCXVMM_BROADCAST, data, call)) {
         MPIDI_UCXVMM_RETURN_STOCK(Bcast, bcast, call, address, count, type, root);
     }
-    return MPIDI_UCXVMM_run_plan(&(struct collective){UCXVMM_BROADCAST, data, data, root,
-                                                      MPI_OP_NULL, MPIDI_UCXVMM_size(count, type)},
-                                 call);
+    const struct collective what = {.pattern = UCXVMM_BROADCAST,
+                                    .input = data,
+                                    .output = data,
+                                    .root = root,
+                                    .bytes = MPIDI_UCXVMM_size(count, type)};
+    return MPIDI_UCXVMM_run_schedule(&what, NULL, call);
 }
 
 static int allgather(struct blocks in, struct blocks out, struct call call) {

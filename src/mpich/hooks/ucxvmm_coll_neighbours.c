@@ -2,13 +2,11 @@
  * the receives decides which block goes where, and MPICH's is wrong for some topologies. */
 #include "ucxvmm_coll.h"
 
+_Static_assert(MPI_PROC_NULL < 0, "the library skips negative ranks");
+
 MPIDI_UCXVMM_HOOK_FORMS(Neighbor_alltoall, neighbor_alltoall);
 MPIDI_UCXVMM_HOOK_FORMS(Neighbor_alltoallv, neighbor_alltoallv);
 MPIDI_UCXVMM_HOOK_FORMS(Neighbor_alltoallw, neighbor_alltoallw);
-
-static ucxvmm_slice block(ucxvmm_area area, const struct blocks* blocks, int index) {
-    return (ucxvmm_slice){area, index, MPIDI_UCXVMM_block_size(blocks, index)};
-}
 
 static int exchange(struct blocks input, struct blocks output, struct call call) {
     int in_edges = 0;
@@ -18,38 +16,19 @@ static int exchange(struct blocks input, struct blocks output, struct call call)
     if (error) {
         return error;
     }
-    const size_t most = (size_t)in_edges + (size_t)out_edges + 1;
-    int* sources = MPL_malloc(most * sizeof(*sources), MPL_MEM_COLL);
-    ucxvmm_step* steps = MPL_malloc(most * sizeof(*steps), MPL_MEM_COLL);
-    if (!sources || !steps) {
+    int* sources =
+        MPL_malloc(((size_t)in_edges + (size_t)out_edges + 1) * sizeof(int), MPL_MEM_COLL);
+    if (!sources) {
         MPIDI_UCXVMM_abort_for_memory();
     }
-    int* destinations = sources + in_edges;
     error = MPIR_Topo_canon_nhb(call.comm, in_edges, sources, MPI_UNWEIGHTED, out_edges,
-                                destinations, MPI_UNWEIGHTED);
-    ucxvmm_plan plan = {.steps = steps};
-    /* A grid's rank sends in the negative direction first, which arrives from the positive one. */
-    const int flip = MPIR_Topology_get(call.comm)->kind == MPI_CART ? 1 : 0;
-    for (int edge = 0; edge < in_edges && !error; ++edge) {
-        if (sources[edge ^ flip] != MPI_PROC_NULL) {
-            steps[plan.count++] =
-                (ucxvmm_step){.action = UCXVMM_RECEIVE,
-                              .peer = sources[edge ^ flip],
-                              .to = block(UCXVMM_OUTPUT_BLOCK, &output, edge ^ flip)};
-        }
-    }
-    for (int edge = 0; edge < out_edges && !error; ++edge) {
-        if (destinations[edge] != MPI_PROC_NULL) {
-            steps[plan.count++] = (ucxvmm_step){.action = UCXVMM_SEND,
-                                                .peer = destinations[edge],
-                                                .from = block(UCXVMM_INPUT_BLOCK, &input, edge)};
-        }
-    }
-    steps[plan.count++] = (ucxvmm_step){.action = UCXVMM_WAIT};
-    const struct collective what = {.pattern = UCXVMM_ALLTOALL, .input = input, .output = output};
-    error = error ? error : MPIDI_UCXVMM_run_steps(&what, &plan, NULL, call);
+                                sources + in_edges, MPI_UNWEIGHTED);
+    const ucxvmm_neighbours neighbours = {sources, in_edges, sources + in_edges, out_edges,
+                                          MPIR_Topology_get(call.comm)->kind == MPI_CART};
+    const struct collective what = {
+        .pattern = UCXVMM_NEIGHBOUR_ALLTOALL, .input = input, .output = output};
+    error = error ? error : MPIDI_UCXVMM_run_schedule(&what, &neighbours, call);
     MPL_free(sources);
-    MPL_free(steps);
     return error;
 }
 

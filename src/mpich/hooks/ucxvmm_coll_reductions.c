@@ -1,6 +1,6 @@
-/* Allreduce, reduce and reduce-scatter. Long ones that a kernel can compute follow the library's
- * plan. For the rest, a rank with GPU buffers gives MPICH host copies, which costs one kernel each
- * way however many steps MPICH takes. */
+/* Allreduce, reduce and reduce-scatter. Those that a kernel can compute are the library's, if
+ * they are long or it has a short way. For the rest, a rank with GPU buffers gives MPICH host
+ * copies, which costs one kernel each way however many steps MPICH takes. */
 #include "ucxvmm_coll.h"
 
 MPIDI_UCXVMM_HOOK_FORMS(Allreduce, allreduce);
@@ -48,16 +48,21 @@ static int through_host(const struct collective* what, struct call call) {
 
 static int reduce(ucxvmm_pattern pattern, bool unchosen, const void* in, struct blocks out,
                   MPI_Op op, int root, struct call call) {
-    struct collective what = {pattern, out, out, root, op, 0};
+    struct collective what = {
+        .pattern = pattern, .input = out, .output = out, .root = root, .op = op};
     what.input.address = in;
     const int ranks = call.comm->local_size;
     if (MPIDI_UCXVMM_may_plan(call) && ranks > 1) {
         what.bytes = MPIDI_UCXVMM_total_size(&out, pattern == UCXVMM_REDUCE_SCATTER ? ranks : 1);
     }
-    ucxvmm_arithmetic how;
-    if (unchosen && ucxvmm_plan_pays(pattern, ranks, what.bytes) &&
-        MPIDI_UCXVMM_arithmetic(op, out.type, &how)) {
-        return MPIDI_UCXVMM_run_plan(&what, call);
+    if (unchosen && what.bytes > 0 && MPIDI_UCXVMM_arithmetic(op, out.type, &what.how)) {
+        int error = MPI_SUCCESS;
+        if (pattern == UCXVMM_ALLREDUCE && MPIDI_UCXVMM_allreduce_short(&what, call, &error)) {
+            return error;
+        }
+        if (ucxvmm_schedule_pays(pattern, ranks, what.bytes)) {
+            return MPIDI_UCXVMM_run_schedule(&what, NULL, call);
+        }
     }
     /* The blocking collective that waits for such a one would ignore the error of its copies. */
     const bool awaited =
@@ -67,28 +72,23 @@ static int reduce(ucxvmm_pattern pattern, bool unchosen, const void* in, struct 
                : stock(&what, in, (void*)out.address, call);
 }
 
-static struct blocks numbers(const void* address, MPI_Aint count, const MPI_Aint* counts,
-                             MPI_Datatype type) {
-    return (struct blocks){.address = address, .count = count, .type = type, .counts = counts};
-}
-
 MPIDI_UCXVMM_FORMS(Allreduce, allreduce,
                    return reduce(UCXVMM_ALLREDUCE, MPIDI_UCXVMM_UNCHOSEN(ALLREDUCE), in,
-                                 numbers(out, count, NULL, type), op, 0, call),
+                                 MPIDI_UCXVMM_alike(out, count, type), op, 0, call),
                    const void* in, void* out, MPI_Aint count, MPI_Datatype type, MPI_Op op)
 
 MPIDI_UCXVMM_FORMS(Reduce, reduce,
                    return reduce(UCXVMM_REDUCE, MPIDI_UCXVMM_UNCHOSEN(REDUCE), in,
-                                 numbers(out, count, NULL, type), op, root, call),
+                                 MPIDI_UCXVMM_alike(out, count, type), op, root, call),
                    const void* in, void* out, MPI_Aint count, MPI_Datatype type, MPI_Op op,
                    int root)
 
 MPIDI_UCXVMM_FORMS(Reduce_scatter, reduce_scatter,
                    return reduce(UCXVMM_REDUCE_SCATTER, MPIDI_UCXVMM_UNCHOSEN(REDUCE_SCATTER), in,
-                                 numbers(out, 0, counts, type), op, 0, call),
+                                 MPIDI_UCXVMM_varied(out, counts, NULL, type, NULL), op, 0, call),
                    const void* in, void* out, const MPI_Aint* counts, MPI_Datatype type, MPI_Op op)
 
 MPIDI_UCXVMM_FORMS(Reduce_scatter_block, reduce_scatter_block,
                    return reduce(UCXVMM_REDUCE_SCATTER, MPIDI_UCXVMM_UNCHOSEN(REDUCE_SCATTER_BLOCK),
-                                 in, numbers(out, count, NULL, type), op, 0, call),
+                                 in, MPIDI_UCXVMM_alike(out, count, type), op, 0, call),
                    const void* in, void* out, MPI_Aint count, MPI_Datatype type, MPI_Op op)

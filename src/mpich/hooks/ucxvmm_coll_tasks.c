@@ -148,6 +148,7 @@ int __wrap_MPIR_Persist_coll_start(MPIR_Request* request) {
 /* A task may hold requests of its own, so it goes before MPICH locks their pool. A request without
  * a communicator is being swept up at shutdown, and those of its task with it. */
 int __wrap_MPIR_Request_free_impl(MPIR_Request* request) {
+    ucxvmm_request_freed();
     struct task* task = request->kind == MPIR_REQUEST_KIND__PREQUEST_COLL ? task_of(request) : NULL;
     if (task && request->comm) {
         pthread_mutex_lock(&mutex);

@@ -43,12 +43,12 @@ static bool copy_if_on_gpu(struct place from, struct place to, MPI_Aint* bytes, 
         return *bytes > 0;
     }
     const struct place places[2] = {from, to};
+    *error = MPI_SUCCESS;
     ucxvmm_buffer buffers[2];
     bool on_gpu = false;
     for (int i = 0; i < 2; ++i) {
-        *error =
-            MPIDI_UCXVMM_describe(places[i].address, places[i].count, places[i].type, &buffers[i]);
-        if (!*error && !on_gpu) {
+        buffers[i] = MPIDI_UCXVMM_describe(places[i].address, places[i].count, places[i].type);
+        if (!on_gpu) {
             *error = MPIDI_UCXVMM_check(
                 ucxvmm_touches_gpu(&buffers[i], places[i].position, *bytes, &on_gpu));
         }

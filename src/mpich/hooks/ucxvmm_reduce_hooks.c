@@ -13,9 +13,13 @@ static bool reduce_by_kernel(const void* numbers, MPI_Datatype number, MPI_Op op
                              MPI_Aint count, MPI_Datatype type, int* error) {
     ucxvmm_arithmetic how;
     bool done = false;
+    ucxvmm_buffer buffer;
+    bool on_gpu = false;
     if (MPIDI_UCXVMM_arithmetic(op, number, &how)) {
-        *error = MPIDI_UCXVMM_reduce_on_gpu(to, count, type, how,
-                                            (ucxvmm_operands){NULL, numbers, 1, 0}, &done);
+        *error = MPIDI_UCXVMM_inspect(to, count, type, &buffer, &on_gpu);
+    }
+    if (!*error && on_gpu) {
+        *error = MPIDI_UCXVMM_check(ucxvmm_reduce(how, &buffer, numbers, &done));
     }
     return done || *error;
 }
@@ -39,6 +43,13 @@ int MPIDI_UCXVMM_reduce(const void* in, void* inout, MPI_Aint count, MPI_Datatyp
     MPIDI_UCXVMM_host_copy_free(&input);
     MPIDI_UCXVMM_host_copy_free(&output);
     return error;
+}
+
+const ucxvmm_failure* MPIDI_UCXVMM_reduce_numbers(const ucxvmm_reduction* reduction, const void* in,
+                                                  void* inout, int64_t count) {
+    return MPIDI_UCXVMM_reduce(in, inout, count, reduction->type, reduction->op)
+               ? &MPIDI_UCXVMM_last_failure
+               : NULL;
 }
 
 /* Besides collectives, only MPI_Reduce_local calls it. */

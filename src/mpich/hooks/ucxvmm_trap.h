@@ -50,4 +50,12 @@ bool MPIDI_UCXVMM_catch_for(uint64_t subject);
 /* Whether the message is that of a collective which has failed. If so, that is the last failure. */
 bool MPIDI_UCXVMM_has_failed(uint64_t subject);
 
+static inline uint64_t MPIDI_UCXVMM_subject_of(struct envelope to) {
+    return MPIDI_UCXVMM_tag_to(to, to.comm->recvcontext_id);
+}
+
+static inline bool MPIDI_UCXVMM_continues_a_failure(struct envelope to) {
+    return MPIDI_UCXVMM_a_trap_has_failed && MPIDI_UCXVMM_has_failed(MPIDI_UCXVMM_subject_of(to));
+}
+
 #endif

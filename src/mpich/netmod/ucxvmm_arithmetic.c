@@ -66,13 +66,3 @@ bool MPIDI_UCXVMM_arithmetic(MPI_Op op, MPI_Datatype type, ucxvmm_arithmetic* ho
     }
     return false;
 }
-
-int MPIDI_UCXVMM_reduce_on_gpu(const void* address, MPI_Aint count, MPI_Datatype type,
-                               ucxvmm_arithmetic how, ucxvmm_operands operands, bool* done) {
-    *done = false;
-    ucxvmm_buffer buffer;
-    bool on_gpu = false;
-    const int error = MPIDI_UCXVMM_inspect(address, count, type, &buffer, &on_gpu);
-    return error || !on_gpu ? error
-                            : MPIDI_UCXVMM_check(ucxvmm_reduce(how, &buffer, &operands, done));
-}

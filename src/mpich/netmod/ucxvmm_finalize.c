@@ -73,6 +73,7 @@ int MPIDI_UCXVMM_finalize(void) {
     }
     MPIDI_UCXVMM_coll_finalize();
     closing = true;
+    MPIDI_UCXVMM_world_agrees = false;
     const int stock_error = MPIDI_UCX_mpi_finalize_hook();
     closing = false;
     if (!error) { /* otherwise it may still hold handles of the UCP context, which is gone */

@@ -17,12 +17,8 @@
 /* Whether any rank may be given GPU memory. All ranks agree on it. */
 extern bool MPIDI_UCXVMM_job_has_gpus;
 
-/* The bit that marks the library's messages, which receives ignore. It is zero in a job without
- * GPUs, as UCX hashes only the receives that ignore nothing. */
-extern uint64_t MPIDI_UCXVMM_marker_in_use;
-
-/* Whether the library keeps statistics. */
-extern bool MPIDI_UCXVMM_counting;
+/* False until the ranks of MPI_COMM_WORLD have compared their releases. */
+extern bool MPIDI_UCXVMM_world_agrees;
 
 /* The answer to MPICH's next question whether a pointer is a GPU's. Set it just before a call that
  * asks. */
@@ -88,9 +84,27 @@ static inline ucxvmm_buffer MPIDI_UCXVMM_failed_bytes(MPI_Aint bytes, const ucxv
     return (ucxvmm_buffer){NULL, bytes, {.size = 1, .extent = 1}, why};
 }
 
-/* Describes a buffer to the library, compiling its type on first use. */
-int MPIDI_UCXVMM_describe(const void* address, MPI_Aint count, MPI_Datatype type,
-                          ucxvmm_buffer* buffer);
+static inline ucxvmm_element MPIDI_UCXVMM_element(MPI_Datatype handle) {
+    if (HANDLE_IS_BUILTIN(handle)) {
+        MPIDI_UCXVMM_MAKE_INTERNAL(handle);
+        const int64_t size = MPIR_Datatype_get_basic_size(handle);
+        return (ucxvmm_element){.size = size, .extent = size};
+    }
+    MPIR_Datatype* type = NULL;
+    MPIR_Datatype_get_ptr(handle, type);
+    const bool adjacent = type->size == 0 || type->is_contig;
+    return (ucxvmm_element){adjacent ? 0 : handle, adjacent ? type->true_lb : 0, type->size,
+                            type->extent};
+}
+
+/* With no elements, the type may be MPI_DATATYPE_NULL. */
+static inline ucxvmm_buffer MPIDI_UCXVMM_describe(const void* address, MPI_Aint count,
+                                                  MPI_Datatype type) {
+    return count == 0 ? MPIDI_UCXVMM_bytes(address, 0)
+                      : (ucxvmm_buffer){address, count, MPIDI_UCXVMM_element(type), NULL};
+}
+
+const ucxvmm_failure* MPIDI_UCXVMM_define_type(int handle);
 
 /* Describes a buffer and tells whether it touches GPU memory. Does neither while CUDA is idle. */
 int MPIDI_UCXVMM_inspect(const void* address, MPI_Aint count, MPI_Datatype type,
@@ -124,9 +138,8 @@ int MPIDI_UCXVMM_host_copy_store(const MPIDI_UCXVMM_host_copy* copy, MPI_Aint co
 
 /* False if no kernel computes this. */
 bool MPIDI_UCXVMM_arithmetic(MPI_Op op, MPI_Datatype type, ucxvmm_arithmetic* how);
-/* As ucxvmm_reduce(). */
-int MPIDI_UCXVMM_reduce_on_gpu(const void* address, MPI_Aint count, MPI_Datatype type,
-                               ucxvmm_arithmetic how, ucxvmm_operands operands, bool* done);
+const ucxvmm_failure* MPIDI_UCXVMM_reduce_numbers(const ucxvmm_reduction* reduction, const void* in,
+                                                  void* inout, int64_t count);
 
 static inline void MPIDI_UCXVMM_lock(int vci) {
     (void)vci;
@@ -159,19 +172,59 @@ static inline int MPIDI_UCXVMM_world_rank(MPIR_Comm* comm, int rank) {
     return world == 0 ? world_rank : MPIDI_UCXVMM_STRANGER;
 }
 
+/* What is known of each communicator, by the context in which it receives. */
+enum {
+    MPIDI_UCXVMM_OF_ONE_JOB = 1,
+    MPIDI_UCXVMM_OF_SEVERAL_JOBS = 2,
+    MPIDI_UCXVMM_OF_SEVERAL_NODES = 4
+};
+bool MPIDI_UCXVMM_is_known_to_be(const MPIR_Comm* comm, int fact);
+void MPIDI_UCXVMM_learn(const MPIR_Comm* comm, int fact);
+bool MPIDI_UCXVMM_find_strangers(MPIR_Comm* comm);
+
+/* Only a process that has spawned or connected has more than one table of addresses. */
+static inline bool MPIDI_UCXVMM_has_strangers(MPIR_Comm* comm) {
+    return MPIDI_global.avt_mgr.n_avts > 1 && MPIDI_UCXVMM_find_strangers(comm);
+}
+
+/* The library's protocol is spoken only among ranks that are known to have the same. */
+static inline bool MPIDI_UCXVMM_is_matched_by_ucx(MPIR_Comm* comm) {
+    return (!MPIDI_UCXVMM_world_agrees && comm == MPIR_Process.comm_world) ||
+           MPIDI_UCXVMM_has_strangers(comm);
+}
+
+static inline uint64_t MPIDI_UCXVMM_tag_to(struct envelope to, int context) {
+    return MPIDI_UCX_init_tag(context + MPIR_PT2PT_ATTR_CONTEXT_OFFSET(to.attributes),
+                              to.comm->rank, (uint64_t)to.tag);
+}
+
+static inline ucxvmm_destination MPIDI_UCXVMM_destination(struct envelope to, int vci,
+                                                          int peer_vci) {
+    return (ucxvmm_destination){{MPIDI_UCXVMM_world_rank(to.comm, to.rank), peer_vci},
+                                MPIDI_UCXVMM_tag_to(to, to.comm->context_id),
+                                MPIDI_UCXVMM_is_matched_by_ucx(to.comm)
+                                    ? MPIDI_UCX_COMM_TO_EP(to.comm, to.rank, vci, peer_vci)
+                                    : NULL};
+}
+
+static inline ucxvmm_source MPIDI_UCXVMM_source(struct envelope from) {
+    const int context = from.comm->recvcontext_id + MPIR_PT2PT_ATTR_CONTEXT_OFFSET(from.attributes);
+    return (ucxvmm_source){MPIDI_UCX_recv_tag(from.tag, from.rank, context),
+                           MPIDI_UCX_tag_mask(from.tag, from.rank),
+                           MPIDI_UCXVMM_is_matched_by_ucx(from.comm)};
+}
+
 static inline ucxvmm_operation* MPIDI_UCXVMM_operation(MPIR_Request* request) {
     return (ucxvmm_operation*)&request->dev.ch4.netmod.ucxvmm;
 }
 
-/* A send has no other use for that room. */
-struct send_state {
-    uint64_t subject; /* see ucxvmm_trap.h */
-    void* host_copy;
-};
-
-static inline struct send_state* MPIDI_UCXVMM_send_state(MPIR_Request* request) {
-    return (struct send_state*)MPIDI_UCXVMM_operation(request);
+static inline MPIR_Request* MPIDI_UCXVMM_request_of(ucxvmm_operation* operation) {
+    return (MPIR_Request*)((char*)operation - offsetof(MPIR_Request, dev.ch4.netmod.ucxvmm));
 }
+
+/* Gives a message's failure to the trap of its collective, or else to its request. */
+void MPIDI_UCXVMM_fail_request(MPIR_Request* request, const ucxvmm_result* result,
+                               uint64_t subject);
 
 /* One reference is the caller's and one is the library's. The vci must be locked. */
 static inline int MPIDI_UCXVMM_create_request(MPIR_Request_kind_t kind, int vci, MPIR_Comm* comm,
@@ -193,8 +246,6 @@ static inline void MPIDI_UCXVMM_discard_request(MPIR_Request** request) {
     *request = NULL;
 }
 
-void MPIDI_UCXVMM_complete(ucxvmm_operation* operation, const ucxvmm_result* result);
-void MPIDI_UCXVMM_complete_access(MPIR_Request* request, const ucxvmm_result* result);
 /* Before an access. Each holds a request until its target answers, so an epoch with very many
  * waits here for some of them. */
 int MPIDI_UCXVMM_make_room(MPIR_Win* window);

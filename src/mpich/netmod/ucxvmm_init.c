@@ -2,8 +2,7 @@
 #include "ucxvmm_am.h"
 
 bool MPIDI_UCXVMM_job_has_gpus;
-bool MPIDI_UCXVMM_counting;
-uint64_t MPIDI_UCXVMM_marker_in_use;
+bool MPIDI_UCXVMM_world_agrees;
 
 /* UCX opens its System V segments to the user's whole group. Its POSIX ones are private, and do the
  * same work. A list of transports from the environment or a file is left as it is. */
@@ -41,6 +40,28 @@ static ucp_ep_h endpoint(int vci, ucxvmm_peer peer) {
     return MPIDI_UCX_AV_TO_EP(MPIDI_UCXVMM_ADDRESS_OF(peer.rank), vci, peer.vci);
 }
 
+/* An error here is another operation's, which has its own way to tell. */
+static void poll_once(int vci) {
+    MPIDI_UCXVMM_lock(vci);
+    (void)MPIDI_progress_test_vci(vci);
+    MPIDI_UCXVMM_unlock(vci);
+    MPID_THREAD_CS_YIELD(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+}
+
+/* A stream's own VCI has no lock, and only its thread may touch it. */
+static void revoke_freed(int held) {
+    ucxvmm_revoke_freed(held);
+    MPIDI_UCXVMM_unlock(held);
+    for (int vci = 0; vci < MPIDI_UCX_global.num_vcis && !MPIDI_VCI_IS_EXPLICIT(vci); ++vci) {
+        if (vci != held) {
+            MPIDI_UCXVMM_lock(vci);
+            ucxvmm_revoke_freed(vci);
+            MPIDI_UCXVMM_unlock(vci);
+        }
+    }
+    MPIDI_UCXVMM_lock(held);
+}
+
 int MPIDI_UCXVMM_init_local(int* tag_bits) {
     char byte = 0;
     MPIR_Typerep_copy(&byte, "", 1, MPIR_TYPEREP_FLAG_NONE);
@@ -55,18 +76,23 @@ int MPIDI_UCXVMM_init_local(int* tag_bits) {
         return error;
     }
     *tag_bits = MPL_MIN(*tag_bits, MPIDI_UCX_TAG_BITS - 1);
-    MPIDI_UCXVMM_marker_in_use = UINT64_C(1) << *tag_bits;
+    MPIR_Process.tag_bits = *tag_bits; /* MPICH sets it later, and the mask depends on it */
     const ucxvmm_job job = {.rank = MPIR_Process.rank,
                             .size = MPIR_Process.size,
                             .context = MPIDI_UCX_global.context,
-                            .marker = MPIDI_UCXVMM_marker_in_use,
+                            .own_tag_bit = UINT64_C(1) << *tag_bits,
+                            .exact_mask = MPIDI_UCX_tag_mask(0, 0),
                             .gpu_enabled = MPIR_CVAR_ENABLE_GPU != 0,
                             .worker = worker,
                             .endpoint = endpoint,
-                            .complete = MPIDI_UCXVMM_complete,
-                            .find_window = MPIDI_UCXVMM_find_window};
+                            .lock = MPIDI_UCXVMM_lock,
+                            .unlock = MPIDI_UCXVMM_unlock,
+                            .poll = poll_once,
+                            .revoke_freed = revoke_freed,
+                            .find_window = MPIDI_UCXVMM_find_window,
+                            .define_type = MPIDI_UCXVMM_define_type,
+                            .reduce = MPIDI_UCXVMM_reduce_numbers};
     error = MPIDI_UCXVMM_check(ucxvmm_start(UCXVMM_NETMOD_REVISION, &job));
-    MPIDI_UCXVMM_counting = !error && ucxvmm_counting();
     error = error ? error : MPIDI_UCXVMM_am_init();
     return error ? error : MPIDI_UCXVMM_coll_init();
 }
@@ -96,9 +122,7 @@ static int agree(MPIR_Comm* comm, bool* any_gpu) {
 /* A job on machines without a driver keeps all of MPICH's own algorithms. */
 static int agree_on_world(void) {
     const int error = agree(MPIR_Process.comm_world, &MPIDI_UCXVMM_job_has_gpus);
-    if (!error && !MPIDI_UCXVMM_job_has_gpus) {
-        MPIDI_UCXVMM_marker_in_use = 0;
-    }
+    MPIDI_UCXVMM_world_agrees = !error;
     return error;
 }
 

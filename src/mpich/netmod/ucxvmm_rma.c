@@ -25,6 +25,20 @@ fn_fail:
     return mpi_errno;
 }
 
+static void complete(ucxvmm_operation* operation, const ucxvmm_result* result) {
+    MPIR_Request* request = MPIDI_UCXVMM_request_of(operation);
+    MPIDI_UCXVMM_win_t* state = state_of(request->u.rma.win);
+    int* error = request->status.MPI_TAG ? &request->status.MPI_ERROR : &state->error;
+    if (result->code != UCXVMM_OK && !*error) {
+        *error = result->code == UCXVMM_ERR_ARGUMENT
+                     ? MPIDI_UCXVMM_error_of_class(MPI_ERR_RMA_RANGE, result->error)
+                     : MPIDI_UCXVMM_error(result->code, result->error);
+    }
+    --state->pending;
+    --state->pending_at[request->status.MPI_SOURCE];
+    MPIDI_Request_complete_fast(request);
+}
+
 /* Until it completes, the request's status holds the target, and whether the user has it. */
 static int start_locked(starter* start, int vci, const struct access* access,
                         const ucxvmm_buffer* origin, const ucxvmm_access* target,
@@ -42,6 +56,7 @@ static int start_locked(starter* start, int vci, const struct access* access,
     if (error) {
         return error;
     }
+    MPIDI_UCXVMM_operation(request)->complete = complete;
     request->u.rma.win = access->window;
     request->status.MPI_SOURCE = access->rank;
     request->status.MPI_TAG = handed != NULL;
@@ -60,18 +75,6 @@ static int start_locked(starter* start, int vci, const struct access* access,
         MPIDI_CH4_REQUEST_FREE(request);
     }
     return MPI_SUCCESS;
-}
-
-void MPIDI_UCXVMM_complete_access(MPIR_Request* request, const ucxvmm_result* result) {
-    MPIDI_UCXVMM_win_t* state = state_of(request->u.rma.win);
-    int* error = request->status.MPI_TAG ? &request->status.MPI_ERROR : &state->error;
-    if (result->code != UCXVMM_OK && !*error) {
-        *error = result->code == UCXVMM_ERR_ARGUMENT
-                     ? MPIDI_UCXVMM_error_of_class(MPI_ERR_RMA_RANGE, result->error)
-                     : MPIDI_UCXVMM_error(result->code, result->error);
-    }
-    --state->pending;
-    --state->pending_at[request->status.MPI_SOURCE];
 }
 
 static int under_way(MPIR_Win* window) {
@@ -120,21 +123,14 @@ static enum handler start_if_ours(starter* start, struct access access, MPIDI_wi
     if (MPIDI_UCXVMM_world_rank(window->comm_ptr, access.rank) == MPIDI_UCXVMM_STRANGER) {
         return MESSAGES;
     }
-    ucxvmm_buffer there;
-    if (!on_gpu) {
-        *error = MPIDI_UCXVMM_describe(access.address, access.count, access.type, &origin);
-    }
-    *error = *error ? *error
-                    : MPIDI_UCXVMM_describe(NULL, access.target_count, access.target_type, &there);
-    if (!*error) {
-        const ucxvmm_access target = {MPIDIG_WIN(window, win_id), access.displacement, there.count,
-                                      there.element};
-        const int vci = MPIDI_WIN(window, am_vci);
-        MPIDI_UCXVMM_lock(vci);
-        *error = check_epoch(access.rank, window);
-        *error = *error ? *error : start_locked(start, vci, &access, &origin, &target, request);
-        MPIDI_UCXVMM_unlock(vci);
-    }
+    origin = MPIDI_UCXVMM_describe(access.address, access.count, access.type);
+    const ucxvmm_access target = {MPIDIG_WIN(window, win_id), access.displacement,
+                                  access.target_count, MPIDI_UCXVMM_element(access.target_type)};
+    const int vci = MPIDI_WIN(window, am_vci);
+    MPIDI_UCXVMM_lock(vci);
+    *error = check_epoch(access.rank, window);
+    *error = *error ? *error : start_locked(start, vci, &access, &origin, &target, request);
+    MPIDI_UCXVMM_unlock(vci);
     return LIBRARY;
 }
 

@@ -4,10 +4,17 @@
 /* Far beyond any real type, and far below what would overflow a thread's stack. */
 enum { MAX_NESTING = 1000 };
 
-static int describe_element(MPI_Datatype handle, int depth, ucxvmm_element* element);
+static const ucxvmm_failure out_of_memory = {UCXVMM_ERR_MEMORY,
+                                             "out of memory for a datatype's description"};
 
-static int out_of_memory(void) {
-    return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a datatype's description");
+static const ucxvmm_failure* failure_of(ucxvmm_code code) {
+    static _Thread_local ucxvmm_failure failure;
+    if (code == UCXVMM_OK) {
+        return NULL;
+    }
+    failure.code = code;
+    MPL_strncpy(failure.cause, ucxvmm_last_error(), sizeof(failure.cause));
+    return &failure;
 }
 
 static bool constructor_of(int combiner, ucxvmm_constructor* constructor) {
@@ -87,7 +94,8 @@ static void translate_constants(ucxvmm_constructor constructor, int64_t* argumen
     }
 }
 
-static int define_from_contents(MPIR_Datatype* type, ucxvmm_constructor constructor, int depth) {
+static const ucxvmm_failure* define_from_contents(MPIR_Datatype* type,
+                                                  ucxvmm_constructor constructor) {
     MPIR_Datatype_contents* contents = type->contents;
     int* ints = NULL;
     MPI_Aint* addresses = NULL;
@@ -99,94 +107,66 @@ static int define_from_contents(MPIR_Datatype* type, ucxvmm_constructor construc
     const size_t child_count = (size_t)contents->nr_types;
     int64_t* arguments = MPL_calloc(count + 1, sizeof(*arguments), MPL_MEM_DATATYPE);
     ucxvmm_element* children = MPL_calloc(child_count + 1, sizeof(*children), MPL_MEM_DATATYPE);
-    int error = MPI_SUCCESS;
+    const ucxvmm_failure* failure = &out_of_memory;
     if (arguments && children) {
-        for (size_t i = 0; i < child_count && !error; ++i) {
-            error = describe_element(types[i], depth + 1, &children[i]);
+        for (size_t i = 0; i < child_count; ++i) {
+            children[i] = MPIDI_UCXVMM_element(types[i]);
         }
-        if (!error) {
-            line_up(contents, arguments);
-            translate_constants(constructor, arguments, count);
-            error = MPIDI_UCXVMM_check(ucxvmm_type_define(
-                type->handle, constructor, arguments, constructor == UCXVMM_TYPE_SAME ? 0 : count,
-                children, child_count));
-        }
-    } else {
-        error = out_of_memory();
+        line_up(contents, arguments);
+        translate_constants(constructor, arguments, count);
+        failure = failure_of(ucxvmm_type_define(type->handle, constructor, arguments,
+                                                constructor == UCXVMM_TYPE_SAME ? 0 : count,
+                                                children, child_count));
     }
     MPL_free(arguments);
     MPL_free(children);
-    return error;
+    return failure;
 }
 
 /* For types that keep no record of their constructor: the pair types, and the target types that
  * one-sided calls rebuild from the wire. The library finds the regularity in their blocks again. */
-static int define_from_blocks(MPIR_Datatype* type) {
+static const ucxvmm_failure* define_from_blocks(MPIR_Datatype* type) {
     MPI_Aint count = 0;
-    int error = MPIR_Typerep_iov_len(1, type->handle, type->size, &count, NULL);
-    if (error) {
-        return error;
+    if (MPIR_Typerep_iov_len(1, type->handle, type->size, &count, NULL)) {
+        return &out_of_memory;
     }
     struct iovec* blocks = MPL_calloc((size_t)count, sizeof(*blocks), MPL_MEM_DATATYPE);
     int64_t* arguments = MPL_calloc((size_t)(1 + 2 * count), sizeof(*arguments), MPL_MEM_DATATYPE);
-    if (blocks && arguments) {
-        error = MPIR_Typerep_to_iov_offset(NULL, 1, type->handle, 0, blocks, count, &count);
-        if (!error) {
-            arguments[0] = count;
-            for (MPI_Aint i = 0; i < count; ++i) {
-                arguments[1 + i] = (int64_t)blocks[i].iov_len;
-                arguments[1 + count + i] = (intptr_t)blocks[i].iov_base;
-            }
-            const ucxvmm_element byte = {.size = 1, .extent = 1};
-            error = MPIDI_UCXVMM_check(ucxvmm_type_define(
-                type->handle, UCXVMM_TYPE_HINDEXED, arguments, (size_t)(1 + 2 * count), &byte, 1));
+    const ucxvmm_failure* failure = &out_of_memory;
+    if (blocks && arguments &&
+        !MPIR_Typerep_to_iov_offset(NULL, 1, type->handle, 0, blocks, count, &count)) {
+        arguments[0] = count;
+        for (MPI_Aint i = 0; i < count; ++i) {
+            arguments[1 + i] = (int64_t)blocks[i].iov_len;
+            arguments[1 + count + i] = (intptr_t)blocks[i].iov_base;
         }
-    } else {
-        error = out_of_memory();
+        const ucxvmm_element byte = {.size = 1, .extent = 1};
+        failure = failure_of(ucxvmm_type_define(type->handle, UCXVMM_TYPE_HINDEXED, arguments,
+                                                (size_t)(1 + 2 * count), &byte, 1));
     }
     MPL_free(blocks);
     MPL_free(arguments);
-    return error;
+    return failure;
 }
 
-static int describe_element(MPI_Datatype handle, int depth, ucxvmm_element* element) {
-    if (HANDLE_IS_BUILTIN(handle)) {
-        MPIDI_UCXVMM_MAKE_INTERNAL(handle);
-        const int64_t size = MPIR_Datatype_get_basic_size(handle);
-        *element = (ucxvmm_element){.size = size, .extent = size};
-        return MPI_SUCCESS;
+/* The library calls this again for each child that it does not know. */
+const ucxvmm_failure* MPIDI_UCXVMM_define_type(int handle) {
+    static const ucxvmm_failure too_deep = {UCXVMM_ERR_TYPE,
+                                            "the datatype nests over 1000 constructors"};
+    static _Thread_local int depth;
+    if (depth > MAX_NESTING) {
+        return &too_deep;
     }
     MPIR_Datatype* type = NULL;
     MPIR_Datatype_get_ptr(handle, type);
-    *element = (ucxvmm_element){.size = type->size, .extent = type->extent};
-    if (type->size == 0 || type->is_contig) {
-        element->offset = type->true_lb;
-        return MPI_SUCCESS;
-    }
-    element->key = handle;
-    if (ucxvmm_type_known(handle)) {
-        return MPI_SUCCESS;
-    }
-    if (depth > MAX_NESTING) {
-        return MPIDI_UCXVMM_error(UCXVMM_ERR_TYPE, "the datatype nests over 1000 constructors");
-    }
     ucxvmm_constructor constructor = UCXVMM_TYPE_SAME;
-    if (type->contents && constructor_of(type->contents->combiner, &constructor)) {
-        return define_from_contents(type, constructor, depth);
-    }
-    return define_from_blocks(type);
-}
-
-int MPIDI_UCXVMM_describe(const void* address, MPI_Aint count, MPI_Datatype type,
-                          ucxvmm_buffer* buffer) {
-    if (count == 0) { /* the type may then be MPI_DATATYPE_NULL */
-        *buffer = MPIDI_UCXVMM_bytes(address, 0);
-        return MPI_SUCCESS;
-    }
-    buffer->address = address;
-    buffer->count = count;
-    buffer->failure = NULL;
-    return describe_element(type, 0, &buffer->element);
+    ++depth;
+    const ucxvmm_failure* failure =
+        type->contents && constructor_of(type->contents->combiner, &constructor)
+            ? define_from_contents(type, constructor)
+            : define_from_blocks(type);
+    --depth;
+    return failure;
 }
 
 int MPIDI_UCXVMM_inspect(const void* address, MPI_Aint count, MPI_Datatype type,
@@ -195,10 +175,7 @@ int MPIDI_UCXVMM_inspect(const void* address, MPI_Aint count, MPI_Datatype type,
     if (!MPIDI_UCXVMM_gpu_in_use()) {
         return MPI_SUCCESS;
     }
-    const int error = MPIDI_UCXVMM_describe(address, count, type, buffer);
-    if (error) {
-        return error;
-    }
+    *buffer = MPIDI_UCXVMM_describe(address, count, type);
     return MPIDI_UCXVMM_check(ucxvmm_touches_gpu(buffer, 0, count * buffer->element.size, on_gpu));
 }
 

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "exec/plan.hpp"
+
+namespace ucxvmm::exec {
+
+// The jobs of launches that have too many for their parameters, in device memory. A job is uploaded
+// once, and stays until the table is full and starts again.
+class JobTable {
+  public:
+    static constexpr std::size_t kCapacity = 4096;
+
+    // For a launch that follows on the stream, always the same one. Needs a current context.
+    void list(std::span<ReadyJob* const> jobs, kernel::ListedBatch& batch,
+              const cuda::ContextPtr& context, CUstream stream);
+
+  private:
+    cuda::DeviceMemory memory_;
+    std::vector<kernel::Job> missing_;
+    std::uint64_t uploaded_ = 0;
+    std::uint64_t before_first_ = 0;  // how many were uploaded before the table last started
+};
+
+}  // namespace ucxvmm::exec

@@ -1,0 +1,101 @@
+// An eager message takes two kernels, one after the other. So its sender first offers the buffer
+// itself: if the receive is there, one kernel copies it directly, and the sender confirms that it
+// had not yet returned. If no word comes in time, the sender packs the bytes after all, and they
+// replace whatever the receiver has read.
+#include "proto/direct.hpp"
+#include "proto/protocol.hpp"
+#include "proto/sharing.hpp"
+
+namespace ucxvmm::proto {
+namespace {
+
+using link::Reading;
+
+void give_up(Send& send) {
+    send.peer->backoff.failed();
+    send.protocol = &eager();
+}
+
+void read_or_decline(Receive& receive) {
+    const bool has_read = receive.step == Step::read;
+    bool good = receive.status.ok() && receive.bytes > 0 && !receive.has_data;
+    if (has_read) {
+        good = outcome_of_reading(receive).ok();
+    } else if (good) {
+        if (start_reading(receive).ok()) {
+            return;
+        }
+        good = false;
+    }
+    if (!receive.has_data) {
+        const Reading refusal = receive.peer->remote ? Reading::remote : Reading::declined;
+        receive.tell_value(Verb::read, good ? Reading::done : refusal);
+    }
+    receive.step = Step::awaiting;
+}
+
+class Speculative final : public Protocol {
+    bool start(Send& send) const override {
+        Peer& peer = *send.peer;
+        Buffer& buffer = *send.place.buffer;
+        if (send.bytes > link::kEagerBytes || peer.own_rank || !worth_sharing(buffer, peer) ||
+            !peer.backoff.allows()) {
+            return false;
+        }
+        const Status status =
+            attempt([&] { send.announce(link::Offer::speculative, share(buffer, peer)); });
+        if (!status.ok()) {
+            peer.backoff.failed();
+        }
+        send.route = Route::eager;
+        return status.ok();
+    }
+
+    State progress(Send& send) const override {
+        if (send.step == Step::awaiting) {
+            return eager().progress(send);
+        }
+        if (!send.worker.timed_out(send)) {
+            send.worker.start_timer(send);
+            return State::waiting;
+        }
+        give_up(send);
+        return eager().progress(send);
+    }
+
+    void handle(Send& send, const link::Message& message) const override {
+        Reader::require(message.verb == Verb::read && send.step == Step::starting);
+        if (Reader(message.body).get<Reading>() != Reading::done) {
+            return give_up(send);
+        }
+        send.peer->backoff.succeeded();
+        send.tell(Verb::confirmed);
+        send.step = Step::awaiting;
+    }
+
+    void handle(Receive& receive, const link::Message& message) const override {
+        if (message.verb != Verb::confirmed) {
+            return eager().handle(receive, message);
+        }
+        Reader::require(receive.step == Step::awaiting && !receive.has_data);
+        receive.has_data = true;
+        receive.step = Step::unpacking;
+    }
+
+    State progress(Receive& receive) const override {
+        if (receive.step == Step::starting || receive.step == Step::read) {
+            read_or_decline(receive);
+        }
+        const bool reading = receive.step == Step::starting || receive.step == Step::reading;
+        return reading ? State::waiting : eager().progress(receive);
+    }
+};
+
+}  // namespace
+
+const Protocol& speculative() {
+    static constexpr Speculative protocol;
+    return protocol;
+}
+
+}  // namespace ucxvmm::proto
