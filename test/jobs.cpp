@@ -99,15 +99,15 @@ void lopsided(char** /*arguments*/) {
 // Prints which devices have a primary context, after host traffic and after traffic on the last.
 void contexts(char** /*arguments*/) {
     const auto print_active = [] {
-        std::printf("active:");
+        std::string line = "active:";
         for (int device = 0, active = 0; device < kit::gpu_count(); ++device) {
             unsigned flags = 0;
             kit::check(cuDevicePrimaryCtxGetState(device, &flags, &active));
-            std::printf("%s", active == 0                      ? ""
-                              : device + 1 == kit::gpu_count() ? " last"
-                                                               : " other");
+            if (active != 0) {
+                line += device + 1 == kit::gpu_count() ? " last" : " other";
+            }
         }
-        std::printf("\n");
+        (void)std::fputs((line + "\n").c_str(), stdout);  // whole, as the ranks share the output
     };
     kit::check(cuInit(0));
     MPI_Init(nullptr, nullptr);

@@ -57,7 +57,7 @@ class Reader {
 
     static void require(bool condition) {
         if (!condition) {
-            throw Error(Code::transport, "a peer sent a malformed message");
+            refuse();
         }
     }
 
@@ -97,6 +97,10 @@ class Reader {
     [[nodiscard]] std::span<const std::byte> rest() const { return in_; }
 
   private:
+    [[noreturn, gnu::cold, gnu::noinline]] static void refuse() {
+        throw Error(Code::transport, "a peer sent a malformed message");
+    }
+
     std::span<const std::byte> in_;
 };
 

@@ -32,7 +32,7 @@ inline std::ostream& operator<<(std::ostream& out, Hex hex) {
 }
 
 template <class... Parts>
-std::string text(const Parts&... parts) {
+[[gnu::cold, gnu::noinline]] std::string text(const Parts&... parts) {
     std::ostringstream out;
     (out << ... << parts);
     return out.str();
@@ -87,7 +87,7 @@ auto if_memory_allows(const char* purpose, Function function) {
 }
 
 // Of the exception that is being handled.
-Status current_failure() noexcept;
+[[gnu::cold]] Status current_failure() noexcept;
 
 template <class Function>
 Status attempt(Function&& function) noexcept {

@@ -15,10 +15,11 @@ nvtxDomainHandle_t domain() {
 
 }  // namespace
 
-Trace::Trace(std::string_view subject, std::string_view step) {
-    if (domain() == nullptr) {
-        return;
-    }
+bool Trace::profiled() {
+    return domain() != nullptr;
+}
+
+void Trace::push(std::string_view subject, std::string_view step) {
     const std::string name = std::string(subject).append(": ").append(step);
     nvtxEventAttributes_t event{};
     event.version = NVTX_VERSION;
@@ -28,10 +29,8 @@ Trace::Trace(std::string_view subject, std::string_view step) {
     nvtxDomainRangePushEx(domain(), &event);
 }
 
-Trace::~Trace() {
-    if (domain() != nullptr) {
-        nvtxDomainRangePop(domain());
-    }
+void Trace::pop() {
+    nvtxDomainRangePop(domain());
 }
 
 }  // namespace ucxvmm

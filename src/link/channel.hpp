@@ -80,20 +80,16 @@ class Channel : Immovable {
         if (body.size() > Parcel::kMostBody) {
             body = write_parts(to, body);
         }
-        const Header header{static_cast<std::uint8_t>(verb),
-                            static_cast<std::uint16_t>(body.size()), subject};
+        const Header header{verb, static_cast<std::uint16_t>(body.size()), subject};
         const std::size_t size = sizeof(header) + body.size();
         Parcel& parcel = to.open_ != nullptr && to.open_->size + size <= to.open_->bytes.size()
                              ? *to.open_
                              : open_parcel(to);
         std::byte* end = parcel.bytes.data() + std::exchange(parcel.size, parcel.size + size);
         std::memcpy(end, &header, sizeof(header));
-        std::ranges::copy(body, end + sizeof(header));
-    }
-
-    template <Plain T>
-    void write_value(Link& to, Verb verb, std::uint64_t subject, const T& value) {
-        write(to, verb, subject, std::as_bytes(std::span(&value, 1)));
+        if (!body.empty()) {
+            std::memcpy(end + sizeof(header), body.data(), body.size());
+        }
     }
 
     // `fill` is given a Writer for the body.

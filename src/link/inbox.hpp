@@ -35,7 +35,7 @@ class Inbox {
         due_ = (due_ + 1) % Envelope::kSequences;
         for (Reader in(contents); !in.rest().empty();) {
             const auto header = in.get<Header>();
-            const auto verb = static_cast<Verb>(header.verb);
+            const Verb verb = header.verb;
             const Reader body = in.take(header.size);
             if (verb != Verb::part && parts_.empty()) {
                 handle(Message{verb, header.subject, body});

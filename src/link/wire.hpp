@@ -36,7 +36,7 @@ inline ucxvmm_peer peer_of(PeerId id) {
 }
 
 // The subject is the sender's id for the transfer, unless something else is named.
-enum class Verb : std::uint8_t {
+enum class Verb : std::uint16_t {
     host_data,       // tag: all the bytes of a short message from host memory
     rts,             // an Rts
     put,             // an Rts and an Access
@@ -72,8 +72,8 @@ struct Envelope {
 };
 
 struct [[gnu::packed]] Header {
-    std::uint32_t verb : 8;
-    std::uint32_t size : 24;
+    Verb verb;
+    std::uint16_t size;
     std::uint64_t subject;
 };
 

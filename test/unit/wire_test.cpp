@@ -75,8 +75,7 @@ using Heard = std::vector<std::pair<Verb, Bytes>>;
 // Of one control message.
 Bytes contents(Verb verb, const Bytes& body, std::size_t stated_size) {
     Bytes bytes;
-    Writer(bytes).put(
-        Header{static_cast<std::uint8_t>(verb), static_cast<std::uint16_t>(stated_size), 0});
+    Writer(bytes).put(Header{verb, static_cast<std::uint16_t>(stated_size), 0});
     Writer(bytes).put_raw(body);
     return bytes;
 }
