@@ -25,6 +25,8 @@ src_libcore_la_SOURCES = \
     src/base/stats.hpp \
     src/base/trace.cpp \
     src/base/trace.hpp \
+    src/coll/merging.cpp \
+    src/coll/merging.hpp \
     src/coll/schedule.cpp \
     src/coll/schedule.hpp \
     src/coll/short_allreduce.cpp \
@@ -52,6 +54,8 @@ src_libcore_la_SOURCES = \
     src/exec/copier.hpp \
     src/exec/engine.cpp \
     src/exec/engine.hpp \
+    src/exec/graph_cache.cpp \
+    src/exec/graph_cache.hpp \
     src/exec/job_table.cpp \
     src/exec/job_table.hpp \
     src/exec/plan.hpp \

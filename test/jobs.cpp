@@ -252,11 +252,15 @@ void capture(char** /*arguments*/) {
             Memory& mine = kept.emplace_back(kind, static_cast<std::size_t>(size));
             const Memory& theirs = kept.emplace_back(kind, mine.size());
             mine.write(bytes_of(rank, size));
-            right = capture_survives([&] {
+            right =
+                capture_survives([&] {
+                    for (int round = 0; round < (size == kSizes[1] ? 80 : 1);
+                         ++round) {  // for a graph of ours
                         MPI_Sendrecv(mine.data(), size, MPI_BYTE, 1 - rank, 0, theirs.data(), size,
                                      MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-                    }) &&
-                    theirs.read() == bytes_of(1 - rank, size) && right;
+                    }
+                }) &&
+                theirs.read() == bytes_of(1 - rank, size) && right;
         }
     }
     // Then the waiting, in which peers unmap what has been freed: first a little, and then much.

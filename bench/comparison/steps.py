@@ -34,8 +34,8 @@ def measure(runner: Runner) -> None:
     if runner.options.host_memory:
         return
     flights = [f"{count}/{size}/1" for size in SIZES for count in IN_FLIGHT]
-    pairs = cells(HALO, SHAPES, HALO_MODES) + cells(FLIGHT, flights, FLIGHT_MODES)
-    runner.cells(runner.ours, 2, pairs, "steps")
+    runner.cells(runner.ours, 2, cells(HALO, SHAPES, HALO_MODES), "steps")
+    runner.cells(runner.ours, 2, cells(FLIGHT, flights, FLIGHT_MODES), "steps")
     runner.cells(runner.ours, 4, cells(DOT, WORDS, DOT_MODES), "steps")
     # Ranks that share a CPU would time the scheduler.
     most = max(len(os.sched_getaffinity(0)), JOBS[0])

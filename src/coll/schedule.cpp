@@ -62,6 +62,7 @@ Schedule::~Schedule() {
     const Locked locked(vci_);
     locals_.clear();
     messages_.clear();
+    merging_.reset();
     near_ = {};
     vci_.end_epoch();
 }
@@ -88,17 +89,25 @@ void Schedule::add_neighbours(const ucxvmm_collective& collective) {
     const auto& [sources, in_edges, destinations, out_edges, grid] = collective.neighbours;
     const ucxvmm_group* group = collective.group;
     messages_.reserve(static_cast<std::size_t>(in_edges) + static_cast<std::size_t>(out_edges));
+    std::vector<int> ranks;
+    ranks.reserve(messages_.capacity());
     for (int edge = 0; edge < out_edges; ++edge) {
         if (destinations[edge] >= 0) {
             messages_.emplace_back(group->to(group, destinations[edge]),
                                    find(block(collective.input, edge)));
+ranks.push_back(destinations[edge]);
         }
     }
     for (int turn = 0; turn < in_edges; ++turn) {
         if (const int edge = grid ? turn ^ 1 : turn; sources[edge] >= 0) {
             messages_.emplace_back(group->from(group, sources[edge]),
                                    find(block(collective.output, edge)));
+ranks.push_back(sources[edge]);
         }
+    }
+    // Another job may be of another release.
+    if (persistent_ && !ranks.empty() && !group->from(group, ranks.front()).matched_by_ucx) {
+        merging_ = std::make_unique<Merging>(vci_, *group, messages_, std::move(ranks));
     }
 }
 
@@ -217,12 +226,20 @@ void Schedule::run(const Local& local) {
     vci_.worker().copier.copy(memory_of(local.from), 0, to, 0, bytes);
 }
 
+bool Schedule::round_is_over(bool may_wait) const {
+    const auto over = [&](const exchange::Exchange& exchange) {
+        if (may_wait) {
+            exchange.wait();
+        }
+        return exchange.done();
+    };
+    return over(exchange_) && (!merging_ || over(merging_->exchange()));
+}
+
 // A round's local work depends on none of its messages, so it goes first.
 bool Schedule::advance(bool may_wait) {
     for (;; ++started_) {
-        if (may_wait) {
-            exchange_.wait();
-        } else if (!exchange_.done()) {
+        if (!round_is_over(may_wait)) {
             return false;
         }
         if (started_ == rounds_.size()) {
@@ -237,7 +254,15 @@ bool Schedule::advance(bool may_wait) {
             const Locked locked(vci_);
             exchange_.start(
                 std::span(messages_).subspan(before.messages, round.messages - before.messages));
+if (merging_) {
+merging_->start();
+}
         }
+    }
+    if (merging_) {
+        const Locked locked(vci_);
+        messages_ = std::exchange(merging_, nullptr)->merge(std::move(messages_));
+        rounds_.back().messages = messages_.size();
     }
     if (!locals_.empty() || messages_.empty()) {  // no message has ended the epoch since
         const Locked locked(vci_);

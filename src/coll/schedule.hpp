@@ -1,7 +1,9 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
+#include "coll/merging.hpp"
 #include "coll/steps.hpp"
 #include "exchange/exchange.hpp"
 
@@ -45,6 +47,7 @@ class Schedule : Immovable {
     void add_steps(const ucxvmm_collective& collective);
     void add_neighbours(const ucxvmm_collective& collective);
     void refresh();
+    [[nodiscard]] bool round_is_over(bool may_wait) const;
     void take_scratch();
     void run(const Local& local);
     void reduce(const Local& local, const memory::Buffer& to);
@@ -55,6 +58,7 @@ class Schedule : Immovable {
     std::vector<Local> locals_;
     std::vector<exchange::Message> messages_;
     std::vector<Round> rounds_;
+    std::unique_ptr<Merging> merging_;  // until the first run is over
 
     Place near_;  // the scratch goes on its GPU, if it has one
     std::int64_t scratch_bytes_ = 0;

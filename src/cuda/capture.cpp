@@ -19,6 +19,32 @@ cuuint64_t id_of_capture(CUstream stream) {
     return id;
 }
 
+std::mutex counting;
+
+// The driver numbers the graphs of a process from 1. So an empty capture of our own tells whether
+// there has been one that was not ours, given how many ids we may have `taken` since the last. It
+// takes microseconds, and waits for no kernel.
+bool only_ours_since(cuuint64_t taken) {
+    static cuuint64_t ours = 0;
+    ours += taken;
+    CUstream stream = nullptr;
+    if (driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, 0) != CUDA_SUCCESS) {
+        return false;
+    }
+    bool only_ours = false;
+    if (driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED) == CUDA_SUCCESS) {
+        const cuuint64_t id = id_of_capture(stream);
+        ++ours;
+        only_ours = id != 0 && id <= ours;
+        ours = only_ours ? id : ours;
+        if (CUgraph graph = nullptr; driver().cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS) {
+            driver().cuGraphDestroy(graph);
+        }
+    }
+    driver().cuStreamDestroy(stream);
+    return only_ours;
+}
+
 }  // namespace
 
 OutsideCapture::OutsideCapture() {
@@ -29,25 +55,29 @@ OutsideCapture::~OutsideCapture() {
     driver().cuThreadExchangeStreamCaptureMode(&mode_);
 }
 
-// The driver numbers the graphs of a process from 1. So an empty capture of our own tells whether
-// there has been one that was not ours. It takes microseconds, and waits for no kernel.
 bool may_be_capturing() {
-    static std::mutex mutex;
-    static cuuint64_t ours = 0;
-    const std::lock_guard lock(mutex);
-    CUstream stream = nullptr;
-    if (driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, 0) != CUDA_SUCCESS) {
-        return true;
-    }
-    bool only_ours = false;
-    if (driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED) == CUDA_SUCCESS) {
-        only_ours = id_of_capture(stream) == ++ours;
-        if (CUgraph graph = nullptr; driver().cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS) {
-            driver().cuGraphDestroy(graph);
+    const std::lock_guard lock(counting);
+    return !only_ours_since(0);
+}
+
+CUgraphExec instantiate(const CUDA_KERNEL_NODE_PARAMS& launch) {
+    constexpr cuuint64_t kMostIdsTaken = 3;
+    const OutsideCapture outside;
+    const std::lock_guard lock(counting);
+    const bool only_ours = only_ours_since(0);
+    CUgraphExec instance = nullptr;
+    if (CUgraph graph = nullptr; driver().cuGraphCreate(&graph, 0) == CUDA_SUCCESS) {
+        if (CUgraphNode node = nullptr;
+            driver().cuGraphAddKernelNode(&node, graph, nullptr, 0, &launch) != CUDA_SUCCESS ||
+            driver().cuGraphInstantiateWithFlags(&instance, graph, 0) != CUDA_SUCCESS) {
+            instance = nullptr;
         }
+        driver().cuGraphDestroy(graph);
     }
-    driver().cuStreamDestroy(stream);
-    return !only_ours;
+    if (only_ours) {
+        only_ours_since(kMostIdsTaken);
+    }
+    return instance;
 }
 
 }  // namespace ucxvmm::cuda

@@ -23,4 +23,8 @@ class OutsideCapture : Immovable {
 // there are any. Needs a current context.
 bool may_be_capturing();
 
+// A graph of one kernel, which does not count as the program's. Null if the driver refuses. Needs
+// a current context.
+CUgraphExec instantiate(const CUDA_KERNEL_NODE_PARAMS& launch);
+
 }  // namespace ucxvmm::cuda

@@ -27,7 +27,12 @@ extern "C" CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent);
     X(cuEventDestroy)                 \
     X(cuEventQuery)                   \
     X(cuGetErrorName)                 \
+    X(cuGraphAddKernelNode)           \
+    X(cuGraphCreate)                  \
     X(cuGraphDestroy)                 \
+    X(cuGraphExecDestroy)             \
+    X(cuGraphInstantiateWithFlags)    \
+    X(cuGraphLaunch)                  \
     X(cuInit)                         \
     X(cuIpcCloseMemHandle)            \
     X(cuIpcGetMemHandle)              \

@@ -107,7 +107,9 @@ void BufferCache::refresh(Place& place, std::uint64_t epoch) {
     const Buffer& buffer = *place.buffer;
     const bool stands_for_failure = buffer.classified && !buffer.failure.ok();
     if (!stands_for_failure && !(worth_keeping(buffer) && current(buffer, epoch))) {
-        place.buffer = classify(buffer.layout);
+        Ref<Buffer> fresh = classify(buffer.layout);
+        fresh->cuts = buffer.cuts;
+        place.buffer = std::move(fresh);
     }
 }
 

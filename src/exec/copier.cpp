@@ -252,14 +252,25 @@ void Copier::transfer(const Source& from, const Buffer& to, const TicketPtr& tic
     });
 }
 
-Plan Copier::prepare(std::span<const Source> from, const Buffer& to) {
+Plan Copier::prepare(std::span<const Source> from, const Buffer& to,
+ std::span<const std::int64_t> cuts) {
     const std::lock_guard lock(mutex_);
     Engine& engine = engine_for(to.segments.front().mapping);
     Plan plan{engine.context(), writes_to(to), {}, {}};
     for (const Source& source : from) {
         plan.holds.push_back(source.hold);
-        for_each_reordered(copy_of(source, to),
-                           [&](const Copy& part) { engine.prepare(part, plan); });
+        const auto add = [&](const Copy& part) { engine.prepare(part, plan); };
+        if (cuts.empty()) {
+            for_each_reordered(copy_of(source, to), add);
+        }
+        std::int64_t begin = 0;
+        for (const std::int64_t end : cuts) {
+            const Range piece = layout::intersection({std::exchange(begin, end), end}, source.stream);
+            const layout::Layout part = layout::slice(source.layout, piece);
+            if (!layout::intersection(part.span(), source.window).empty()) {
+                for_each_reordered({{part, 0, source.window}, {layout::slice(to.layout, piece)}, piece.size()}, add);
+            }
+        }
     }
     return plan;
 }

@@ -49,6 +49,7 @@ void Engine::Launch::finish(const Status& status) {
 Engine::Engine(cuda::ContextPtr context)
     : context_(std::move(context)),
       handles_(context_),
+      graphs_(context_),
       programs_(context_),
       sending_(device_share(settings().device_staging, Use::sending), context_),
       receiving_(device_share(settings().device_staging, Use::receiving), context_),
@@ -158,16 +159,19 @@ void Engine::prepare(const Copy& copy, Plan& plan) {
 
 void Engine::enqueue(Plan& plan, const TicketPtr& ticket) {
     for (ReadyJob& job : plan.jobs) {
-        admit(plan.writes, ticket, nullptr);
+        if (jobs_.empty() || &job == plan.jobs.data()) {
+            admit(plan.writes, ticket, nullptr);
+        }
         add(job);
     }
 }
 
 template <int Capacity>
 void Engine::launch_batch(CUfunction kernel, std::span<ReadyJob* const> jobs, Launch& launch) {
-    Batch<Capacity> batch;  // NOLINT(*-member-init): no block looks past the last job
+    auto batch = Batch<Capacity>();
     std::ranges::transform(jobs, batch.jobs, &ReadyJob::job);
-    submit(kernel, number_blocks(jobs, batch.end_block), batch.signal, launch);
+    submit(kernel, number_blocks(jobs, batch.end_block), batch.signal,
+           sizeof(batch) - (Capacity - jobs.size()) * sizeof(Job), launch);
 }
 
 // Each holds all the tickets, since one may fail while the others run.
@@ -190,7 +194,7 @@ void Engine::launch_listed() {
         table_.list(jobs_, batch, context_, handles_.stream);
     });
     if (status.ok()) {
-        submit(copy_listed_, number_blocks(jobs_, batch.end_block), batch.signal, waiting_);
+        submit(copy_listed_, number_blocks(jobs_, batch.end_block), batch.signal, sizeof(batch), waiting_);
     } else {
         waiting_.finish(attempt([&] { launch_in_batches(); }));
     }
@@ -220,7 +224,7 @@ void Engine::reduce(const PlannedReduction& planned, Writes writes, const Ticket
     reduction.to.program = program_for(planned.program, waiting_.holds);
     reduction.blocks = blocks_for((reduction.bytes + reduction.word - 1) / reduction.word);
     admit(writes, ticket, hold);
-    submit(reduce_, reduction.blocks, reduction.signal, waiting_);
+    submit(reduce_, reduction.blocks, reduction.signal, sizeof(reduction), waiting_);
 }
 
 void Engine::allreduce(Allreduce job, Writes writes, const TicketPtr& ticket) {
@@ -232,22 +236,33 @@ void Engine::allreduce(Allreduce job, Writes writes, const TicketPtr& ticket) {
     job.grain = static_cast<std::uint32_t>(layout::word_of(addresses));
     job.blocks = blocks_for((job.bytes + layout::kWidestWord - 1) / layout::kWidestWord);
     admit(writes, ticket, nullptr);
-    submit(allreduce_, job.blocks, job.signal, waiting_);
+    submit(allreduce_, job.blocks, job.signal, sizeof(job), waiting_);
 }
 
-// The parameters of every kernel begin with its signal.
-void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters, Launch& launch) {
+// The parameters of every kernel begin with its signal, and it reads the first `used` bytes.
+void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters, std::size_t used, Launch& launch) {
     const Trace trace("engine", "launch");
-    launch.serial = ++last_serial_;
-    parameters = {layout::address_of(context_->flag()), launch.serial, launch.wrote_host ? 1U : 0U};
+    parameters = {layout::address_of(context_->flag()), 0, launch.wrote_host ? 1U : 0U};
     const Status status = attempt([&] {
         if (spare_.empty()) {  // nothing may fail once the kernel runs
             spare_.emplace_back();
         }
         void* all = &parameters;
         const cuda::Current current(context_->handle());
-        UCXVMM_CUDA(cuLaunchKernel, kernel, blocks, 1, 1, kThreads, 1, 1, 0, handles_.stream, &all,
+        CUDA_KERNEL_NODE_PARAMS node{};
+        node.func = kernel;
+        node.gridDimX = blocks;
+        node.blockDimX = kThreads;
+        node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1;
+        node.kernelParams = &all;
+        if (CUgraphExec graph = graphs_.find(node, {static_cast<const char*>(all), used})) {
+            UCXVMM_CUDA(cuGraphLaunch, graph, handles_.stream);
+        } else {
+            parameters.serial = last_serial_ + 1;
+            UCXVMM_CUDA(cuLaunchKernel, kernel, blocks, 1, 1, kThreads, 1, 1, 0, handles_.stream, &all,
                     nullptr);
+        }
+        launch.serial = ++last_serial_;
     });
     if (!status.ok()) {
         launch.finish(status);

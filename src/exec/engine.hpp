@@ -10,6 +10,7 @@
 
 #include "base/immovable.hpp"
 #include "cuda/context.hpp"
+#include "exec/graph_cache.hpp"
 #include "exec/job_table.hpp"
 #include "exec/program_cache.hpp"
 #include "exec/scratch.hpp"
@@ -82,7 +83,7 @@ class Engine : Immovable {
                                 std::span<std::uint32_t> ends) const;
     void admit(Writes writes, const TicketPtr& ticket, const Hold& hold);
     void add(ReadyJob& job);
-    void submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters, Launch& launch);
+    void submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters, std::size_t used, Launch& launch);
     template <int Capacity>
     void launch_batch(CUfunction kernel, std::span<ReadyJob* const> jobs, Launch& launch);
     void launch_in_batches();
@@ -93,6 +94,7 @@ class Engine : Immovable {
 
     cuda::ContextPtr context_;
     Handles handles_;
+    GraphCache graphs_;
     ProgramCache programs_;
     StagingPool sending_;
     StagingPool receiving_;

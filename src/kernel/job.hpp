@@ -57,7 +57,8 @@ struct Job {
     Side to;
 };
 
-// The last block to finish writes `serial` to the host's memory at `flag`.
+// The last block to finish writes `serial` to the host's memory at `flag`. A graph's parameters
+// cannot change, so its serial is 0, which stands for one more than the last.
 struct Signal {
     std::int64_t flag;
     std::uint64_t serial;

@@ -42,12 +42,14 @@ struct GlobalMemory {
 
 // One counter is enough, because a module's launches all go to one stream.
 __device__ unsigned finished_blocks;
+__device__ std::uint64_t last_serial;
 
 __device__ void signal_when_last(const Signal& signal) {
     __syncthreads();
     if (threadIdx.x != 0) {
         return;
     }
+    const std::uint64_t serial = signal.serial != 0 ? signal.serial : last_serial + 1;
     if (gridDim.x > 1) {
         // A full fence here would also empty the cache of the blocks that are still running.
         unsigned before = 0;
@@ -64,7 +66,8 @@ __device__ void signal_when_last(const Signal& signal) {
     } else {
         asm volatile("fence.acq_rel.gpu;" ::: "memory");
     }
-    *reinterpret_cast<volatile std::uint64_t*>(signal.flag) = signal.serial;
+    *reinterpret_cast<volatile std::uint64_t*>(signal.flag) = serial;
+    last_serial = serial;
 }
 
 }  // namespace

@@ -43,6 +43,7 @@ struct Buffer : memory::Buffer, Counted, Immovable {
     Status failure;
     bool classified = true;
     std::vector<Name> names;  // by peer
+    std::vector<std::int64_t> cuts;  // if it is made of several buffers, where each ends
 };
 
 // Where a message's bytes lie. Adjacent bytes of the host's, the common case, need no Buffer.

@@ -61,9 +61,11 @@ class Costs : public Pair {
             const auto calls = [](const char* name) {
                 return simulated() ? SIMULATED(cuSimCalls)(name) : 0;
             };
+            // A long wait for a kernel checks on its context, and then on its stream.
             return std::array{static_cast<long>(allocations.bytes()),
-                              calls("cuPointerGetAttributes"), calls("cuLaunchKernel"),
-                              calls("cuMemcpyHtoDAsync"), ucx_sends.load()};
+                              calls("cuPointerGetAttributes") - calls("cuStreamQuery"),
+                              calls("cuLaunchKernel"), calls("cuMemcpyHtoDAsync"),
+                              ucx_sends.load()};
         };
         std::array<long, 5> least{};
         least.fill(1L << 40);

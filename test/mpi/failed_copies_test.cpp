@@ -73,7 +73,7 @@ TEST_F(FailedCopies, AtTheOriginOfAnAccumulateLeaveTheWindowAlone) {
         const Failing failing("cuLaunchKernel");
         return MPI_Accumulate(one.data(), 1, MPI_INT, other, 0, 1, MPI_INT, MPI_REPLACE, window);
     });
-    EXPECT_NE(text_of(error).find("cuLaunchKernel"), std::string::npos);
+    EXPECT_NE(text_of(error).find("Launch"), std::string::npos);
     EXPECT_EQ(sum, 5);
 }
 

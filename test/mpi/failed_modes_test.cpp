@@ -79,7 +79,7 @@ TEST_P(FailedModes, BsendTellsItsPeerOfAFailureButNotOfAMistake) {
     {
         const Failing failing("cuLaunchKernel");
         const int error = sender ? MPI_Bsend(array.data(), 1, type, peer, 0, comm) : receive(array);
-        EXPECT_NE(text_of(error).find("cuLaunchKernel"), std::string::npos) << text_of(error);
+        EXPECT_NE(text_of(error).find("Launch"), std::string::npos) << text_of(error);
     }
     void* address = nullptr;
     int size = 0;

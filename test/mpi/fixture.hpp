@@ -124,6 +124,9 @@ inline constexpr int kUnusedTag = 30'000;
 // Enough messages to outlast the longest pause in speculative offers.
 inline constexpr std::uint64_t kSpeculativeRounds = 600;
 
+// Enough for a launch that repeats to become a graph.
+inline constexpr int kRoundsForGraph = 70;
+
 inline constexpr int kSmall = 1000;
 inline constexpr int kLarge = 100'000;
 inline constexpr int kManyChunks = 5'000'000;

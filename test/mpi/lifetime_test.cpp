@@ -107,6 +107,9 @@ TEST_F(Lifetime, AMessageCompletesWhileAKernelSpins) {
                 EXPECT_EQ(sender ? send(*array) : receive(*array), MPI_SUCCESS);
                 usleep(sender ? 120'000 : 0);
             }
+            for (int round = 0; round < kRoundsForGraph; ++round) {
+                EXPECT_EQ(sender ? send(large) : receive(large), MPI_SUCCESS);
+            }
         }
         EXPECT_TRUE(small.holds(message_of(small.type, 1)));
         EXPECT_TRUE(large.holds(message_of(large.type, 2)));

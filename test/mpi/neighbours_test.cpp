@@ -83,5 +83,95 @@ TEST_F(NeighbourCollectives, RepeatedEdgesOfAGraphKeepTheirOrder) {
     expect_from({{previous, 0}, {previous, 1}, {previous, 2}});
 }
 
+// Each block has an allocation and a type of its own, and goes to the next rank or the one after.
+class MergedCollectives : public Group {
+  protected:
+    static constexpr int kEdges = 6;
+
+    struct Side {
+        std::vector<std::unique_ptr<Array>> arrays;
+        std::vector<int> peers;
+        std::vector<int> counts;
+        std::vector<MPI_Aint> places;
+        std::vector<MPI_Datatype> types;
+
+        void add(Kind memory, const Type& type, int peer) {
+            const Array& array = *arrays.emplace_back(std::make_unique<Array>(memory, type));
+            peers.push_back(peer % ranks());
+            counts.push_back(type.count);
+            places.push_back(reinterpret_cast<MPI_Aint>(array.data()));
+            types.push_back(type);
+        }
+    };
+
+    static int size_of(int edge) {
+        return edge == 2 ? 0 : (edge % 2 == 0 ? 24 : 4800) * (edge + 1);
+    }
+
+    // Returns how many messages this rank sent in the last run.
+    std::uint64_t run_often(Kind from, Kind to, int spare_bytes = 0) {
+        Side out;
+        Side in;
+        for (int edge = 0; edge < kEdges; ++edge) {
+            const int hop = edge % 3 == 0 ? 2 : 1;
+            const int size = size_of(edge);
+            out.add(from, size > 0 ? Type::strided(size, edge < 3 ? 8 : 24) : Type(MPI_BYTE, 0),
+                    rank() + hop);
+            in.add(to, edge % 2 == 0 ? Type(MPI_BYTE, size) : Type::strided(size + spare_bytes, 16),
+                   rank() + 2 * ranks() - hop);
+        }
+        MPI_Comm graph = MPI_COMM_NULL;
+        MPI_Dist_graph_create_adjacent(comm, kEdges, in.peers.data(), MPI_UNWEIGHTED, kEdges,
+                                       out.peers.data(), MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &graph);
+        MPI_Request request = MPI_REQUEST_NULL;
+        MPI_Neighbor_alltoallw_init(
+            MPI_BOTTOM, out.counts.data(), out.places.data(), out.types.data(), MPI_BOTTOM,
+            in.counts.data(), in.places.data(), in.types.data(), graph, MPI_INFO_NULL, &request);
+        std::uint64_t sent = 0;
+        for (std::uint64_t round = 1; round <= 4; ++round) {
+            const auto seed = [&](std::size_t edge, int of) {
+                return round + 10 * edge + 100 * static_cast<std::uint64_t>(of);
+            };
+            for (std::size_t edge = 0; edge < kEdges; ++edge) {
+                if (round == 3 && from == Kind::vmm && edge % 2 == 1) {
+                    out.arrays[edge]->remap();
+                    in.arrays[edge]->remap();
+                }
+                out.arrays[edge]->refill(seed(edge, rank()));
+            }
+            const Traffic traffic;
+            MPI_Start(&request);
+            EXPECT_EQ(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
+            sent = 0;
+            for (const char* route : {"eager", "direct", "relay", "pipeline"}) {
+                sent += traffic.on(route).sent_messages;
+            }
+            for (std::size_t edge = 0; edge < kEdges; ++edge) {
+                EXPECT_TRUE(in.arrays[edge]->holds(
+                    message_of(out.arrays[edge]->type, seed(edge, in.peers[edge]))))
+                    << round << ' ' << edge;
+            }
+        }
+        MPI_Request_free(&request);
+        MPI_Comm_free(&graph);
+        return sent;
+    }
+};
+
+TEST_F(MergedCollectives, AreOneMessageForEachPeer) {
+    for (const Kind both : {Kind::device, Kind::vmm, Kind::pool, Kind::managed}) {
+        EXPECT_EQ(run_often(both, both), 2U);
+    }
+}
+
+TEST_F(MergedCollectives, StayApartIfAReceiveIsLonger) {
+    EXPECT_GT(run_often(Kind::device, Kind::device, 32), 2U);
+}
+
+TEST_F(MergedCollectives, StayApartIfOneEndIsOnTheHost) {
+    EXPECT_GT(run_often(Kind::device, Kind::host), 2U);
+    run_often(rank() == 0 ? Kind::host : Kind::device, Kind::device);
+}
+
 }  // namespace
 }  // namespace kit

@@ -93,7 +93,7 @@ TEST_F(Routes, AFailureOnOneSideIsAnErrorOnBoth) {
                                   sender == at_sender ? 1000 : 0);
             const int error =
                 sender ? MPI_Ssend(array.data(), 1, array.type, peer, 0, comm) : receive(array);
-            EXPECT_NE(text_of(error).find("cuLaunchKernel"), std::string::npos) << text_of(error);
+            EXPECT_NE(text_of(error).find("Launch"), std::string::npos) << text_of(error);
         }
     }
     exchange({Kind::device, Type::strided(kLarge)}, {Kind::host, Type::strided(kLarge)},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -45,6 +46,12 @@ bool forbids_unsafe_calls(const Capture& capture) {
     return capture.thread == std::this_thread::get_id() ||
            (capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
             thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+void take_ids(cuuint64_t count) {
+    auto& captures = sim::forever<Captures>();
+    const std::lock_guard lock(captures.mutex);
+    captures.last_id += count;
 }
 
 }  // namespace
@@ -115,10 +122,31 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph* phGraph) {
         const auto capture = captures.by_stream.extract(hStream);
         require(!capture.empty());
         require(!capture.mapped().spoilt, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-        *phGraph = reinterpret_cast<CUgraph>(&captures);
+        *phGraph = new CUgraph_st;
+    });
+}
+
+CUresult cuGraphCreate(CUgraph* phGraph, unsigned /*flags*/) {
+    return call(__func__, [&] {
+        take_ids(1);
+        *phGraph = new CUgraph_st;
+    });
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* phGraphExec, CUgraph hGraph,
+                                     unsigned long long /*flags*/) {
+    return call(__func__, [&] {
+        take_ids(2);  // as an H200's driver does
+        *phGraphExec = new CUgraphExec_st{*hGraph};
     });
 }
 
 CUresult cuGraphDestroy(CUgraph hGraph) {
+    const std::unique_ptr<CUgraph_st> ending(hGraph);
     return call(__func__, [&] { require(hGraph != nullptr); });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
+    const std::unique_ptr<CUgraphExec_st> ending(hGraphExec);
+    return call(__func__, [&] { require(hGraphExec != nullptr); });
 }

@@ -1,7 +1,17 @@
-// Stream capture, only as far as other calls can spoil one. No work is recorded.
+// Graphs of one kernel, and stream capture only as far as other calls can spoil one: it records no
+// work.
 #pragma once
 
+#include <functional>
 #include <string_view>
+
+#include "test/sim/address_space.hpp"
+
+struct CUgraph_st {
+    std::function<void(const sim::KernelMemory&)> kernel;
+};
+
+struct CUgraphExec_st : CUgraph_st {};
 
 namespace sim {
 

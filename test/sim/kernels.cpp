@@ -13,6 +13,7 @@
 #include "kernel/reduce_body.hpp"
 #include "test/sim/address_space.hpp"
 #include "test/sim/calls.hpp"
+#include "test/sim/capture.hpp"
 #include "test/sim/device.hpp"
 
 using sim::call;
@@ -53,7 +54,8 @@ Work signalling(Grid grid, void** parameters) {
     return [grid, batch = parameter<Batch>(parameters, 0)](const KernelMemory& memory) {
         grid.run([&](unsigned block, unsigned thread) { Run(memory, batch, block, thread); });
         CUstream_st::count_as_done();
-        std::atomic_ref(memory.word<std::uint64_t>(batch.signal.flag)) = batch.signal.serial;
+        const std::atomic_ref flag(memory.word<std::uint64_t>(batch.signal.flag));
+        flag = batch.signal.serial != 0 ? batch.signal.serial : flag + 1;
     };
 }
 
@@ -93,6 +95,11 @@ Work wait_for_flag(Grid /*grid*/, void** parameters) {
             std::this_thread::sleep_for(std::chrono::microseconds(100));
         }
     };
+}
+
+void launch(const Work& work, CUstream stream) {
+    CUcontext context = sim::current_context();
+    context->stream(stream)->enqueue([context, work] { work(KernelMemory(context->owner)); });
 }
 
 }  // namespace
@@ -143,10 +150,24 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
                         void** /*extra*/) {
     return call(__func__, [&] {
         require(gridDimX > 0 && blockDimX > 0 && gridDimY * gridDimZ * blockDimY * blockDimZ == 1);
-        CUcontext context = sim::current_context();
-        context->stream(hStream)->enqueue(
-            [context, work = f->bind({gridDimX, blockDimX}, kernelParams)] {
-                work(KernelMemory(context->owner));
-            });
+        launch(f->bind({gridDimX, blockDimX}, kernelParams), hStream);
+    });
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode* /*node*/, CUgraph hGraph,
+                              const CUgraphNode* /*dependencies*/, size_t numDependencies,
+                              const CUDA_KERNEL_NODE_PARAMS* nodeParams) {
+    return call(__func__, [&] {
+        require(numDependencies == 0 && !hGraph->kernel);
+        hGraph->kernel = nodeParams->func->bind({nodeParams->gridDimX, nodeParams->blockDimX},
+                                                nodeParams->kernelParams);
+    });
+}
+
+// It counts and fails as its kernel's launch too, so that tests need not know which is made.
+CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
+    return call(__func__, [&] {
+        sim::enter("cuLaunchKernel");
+        launch(hGraphExec->kernel, hStream);
     });
 }

@@ -1,6 +1,7 @@
 // The kernels, against offsets worked out without them.
 #include "exec/copier.hpp"
 
+#include "cuda/capture.hpp"
 #include "layout/host_copy.hpp"
 #include "test/support/checks.hpp"
 #include "test/unit/random_layout.hpp"
@@ -189,6 +190,38 @@ TEST_F(Copying, AFailedLaunchIsReportedAndTheNextOneWorks) {
         EXPECT_THROW(copies(sample, sample, {.to_kind = to}), Error);
         EXPECT_TRUE(copies(sample, sample, {.to_kind = to}));
     }
+}
+
+// Serials must stay in step through graphs, plain launches and a failure of either.
+TEST_F(Copying, ALaunchThatRepeatsBecomesAGraph) {
+    const Layout layout = repeat(1000, 16, bytes_at(0, 8));
+    Placed source(Kind::device, layout, 0, 1);
+    const Placed target(Kind::device, bytes_at(0, layout.size()), 0, 2);
+    const auto replays = [] {
+        return kit::simulated() ? SIMULATED(cuSimCalls)("cuGraphLaunch") : 0;
+    };
+    const auto copy = [&](std::int64_t bytes) {
+        copier.copy(source.buffer, 0, target.buffer, 0, bytes);
+    };
+    const bool had_graphs = cuda::may_be_capturing();
+    const long before = replays();
+    constexpr long kRounds = 2L * GraphCache::kLaunchesBeforeGraph;
+    for (long round = 1; round <= kRounds; ++round) {
+        const kit::Bytes image =
+            kit::pattern(source.memory.size(), static_cast<std::uint64_t>(round));
+        source.memory.write(image);
+        if (round % 3 == 0) {
+            copy(8 * round);
+        } else if (kit::simulated()) {
+            const kit::Failing once("cuLaunchKernel", 0, 1);
+            EXPECT_THROW(copy(8 * round), Error);
+        }
+        copy(layout.size());
+        const kit::Bytes arrived = target.memory.read();
+        ASSERT_TRUE(std::equal(arrived.end() - 8, arrived.end(), image.end() - 8)) << round;
+    }
+    EXPECT_EQ(replays() - before > kRounds / 4, kit::simulated());
+    EXPECT_EQ(cuda::may_be_capturing(), had_graphs);
 }
 
 TEST_F(Copying, WithoutTheirTableManyJobsGoInBatches) {
