@@ -26,16 +26,18 @@ std::mutex counting;
 // takes microseconds, and waits for no kernel.
 bool only_ours_since(cuuint64_t taken) {
     static cuuint64_t ours = 0;
+    static bool found_other = false;
     ours += taken;
     CUstream stream = nullptr;
-    if (driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, 0) != CUDA_SUCCESS) {
+    if (found_other ||
+        driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, 0) != CUDA_SUCCESS) {
         return false;
     }
     bool only_ours = false;
     if (driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED) == CUDA_SUCCESS) {
         const cuuint64_t id = id_of_capture(stream);
-        ++ours;
-        only_ours = id != 0 && id <= ours;
+        found_other = id > ++ours;
+        only_ours = id != 0 && !found_other;
         ours = only_ours ? id : ours;
         if (CUgraph graph = nullptr; driver().cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS) {
             driver().cuGraphDestroy(graph);
@@ -64,7 +66,7 @@ CUgraphExec instantiate(const CUDA_KERNEL_NODE_PARAMS& launch) {
     constexpr cuuint64_t kMostIdsTaken = 3;
     const OutsideCapture outside;
     const std::lock_guard lock(counting);
-    const bool only_ours = only_ours_since(0);
+    only_ours_since(0);
     CUgraphExec instance = nullptr;
     if (CUgraph graph = nullptr; driver().cuGraphCreate(&graph, 0) == CUDA_SUCCESS) {
         if (CUgraphNode node = nullptr;
@@ -74,9 +76,7 @@ CUgraphExec instantiate(const CUDA_KERNEL_NODE_PARAMS& launch) {
         }
         driver().cuGraphDestroy(graph);
     }
-    if (only_ours) {
-        only_ours_since(kMostIdsTaken);
-    }
+    only_ours_since(kMostIdsTaken);
     return instance;
 }
 

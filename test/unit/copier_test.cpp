@@ -224,6 +224,19 @@ TEST_F(Copying, ALaunchThatRepeatsBecomesAGraph) {
     EXPECT_EQ(cuda::may_be_capturing(), had_graphs);
 }
 
+TEST_F(Copying, OurGraphIsNotTakenForTheProgramsAfterAFailedCall) {
+    NEEDS_SIMULATED_DRIVER("to fail a call");
+    const Placed source(Kind::device, bytes_at(0, 8), 0, 1);
+    const Placed target(Kind::device, bytes_at(0, 8), 0, 2);
+    const bool had_graphs = cuda::may_be_capturing();
+    const kit::Failing once("cuStreamBeginCapture", 0, 1);
+    for (unsigned round = 0; round < GraphCache::kLaunchesBeforeGraph; ++round) {
+        copier.copy(source.buffer, 0, target.buffer, 0, 8);
+    }
+    EXPECT_STREQ(SIMULATED(cuSimFirstFailure)(), "cuStreamBeginCapture");
+    EXPECT_EQ(cuda::may_be_capturing(), had_graphs);
+}
+
 TEST_F(Copying, WithoutTheirTableManyJobsGoInBatches) {
     NEEDS_SIMULATED_DRIVER("to fail a call");
     const Layout layout = bytes_at(0, 3 * kBatchJobs + 1);
