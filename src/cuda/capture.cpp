@@ -64,7 +64,6 @@ bool may_be_capturing() {
 
 CUgraphExec instantiate(const CUDA_KERNEL_NODE_PARAMS& launch) {
     constexpr cuuint64_t kMostIdsTaken = 3;
-    const OutsideCapture outside;
     const std::lock_guard lock(counting);
     only_ours_since(0);
     CUgraphExec instance = nullptr;

@@ -2,9 +2,12 @@
 // short message: the heap that brk grows, and the first thread's stack.
 #pragma once
 
-#include <unistd.h>
+#include <atomic>
 
 #include "layout/host_copy.hpp"
+
+// The end of that heap, which glibc and UCX both keep. UCX makes sbrk(0) a system call.
+extern "C" void* __curbrk;  // NOLINT(*-reserved-identifier,cert-dcl*,*-identifier-naming)
 
 namespace ucxvmm::memory {
 
@@ -14,8 +17,9 @@ class OwnMemory {
     OwnMemory();
 
     [[nodiscard]] bool covers(layout::Range addresses) const {
+        const void* heap_end = std::atomic_ref(__curbrk).load(std::memory_order_relaxed);
         return stack_.covers(addresses) ||
-               (addresses.begin >= heap_begin_ && addresses.end <= layout::address_of(sbrk(0)));
+               (addresses.begin >= heap_begin_ && addresses.end <= layout::address_of(heap_end));
     }
 
   private:
