@@ -247,20 +247,27 @@ void capture(char** /*arguments*/) {
     const int rank = rank_in(MPI_COMM_WORLD);
     std::list<Memory> kept;
     bool right = true;
+    const auto expect = [&](bool holds, const char* otherwise) {
+        if (!holds) {
+            std::puts(otherwise);
+            right = false;
+        }
+    };
     for (const Kind kind : {Kind::device, Kind::pool, Kind::managed, Kind::vmm}) {
         for (const int size : kSizes) {
             Memory& mine = kept.emplace_back(kind, static_cast<std::size_t>(size));
             const Memory& theirs = kept.emplace_back(kind, mine.size());
             mine.write(bytes_of(rank, size));
-            right =
-                capture_survives([&] {
-                    for (int round = 0; round < (size == kSizes[1] ? 80 : 1);
-                         ++round) {  // for a graph of ours
-                        MPI_Sendrecv(mine.data(), size, MPI_BYTE, 1 - rank, 0, theirs.data(), size,
-                                     MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-                    }
-                }) &&
-                theirs.read() == bytes_of(1 - rank, size) && right;
+            expect(capture_survives([&] {
+                       for (int round = 0; round < (size == kSizes[1] ? 80 : 1);
+                            ++round) {  // for a graph of ours
+                           MPI_Sendrecv(mine.data(), size, MPI_BYTE, 1 - rank, 0, theirs.data(),
+                                        size, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD,
+                                        MPI_STATUS_IGNORE);
+                       }
+                   }),
+                   "a message has ended a capture");
+            expect(theirs.read() == bytes_of(1 - rank, size), "wrong bytes");
         }
     }
     // Then the waiting, in which peers unmap what has been freed: first a little, and then much.
@@ -271,8 +278,8 @@ void capture(char** /*arguments*/) {
             MPI_Sendrecv(mine.data(), kSizes.back(), MPI_BYTE, 1 - rank, 0, kept.back().data(),
                          kSizes.back(), MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         }
-        right = capture_survives(wait_in_mpi) && right;
-        right = right && kit::device_bytes() - before < (50 << 20);
+        expect(capture_survives(wait_in_mpi), "waiting has ended a capture");
+        expect(kit::device_bytes() - before < (50 << 20), "freed memory has not come back");
     }
     (void)std::fputs(right ? "right\n" : "wrong\n", stdout);
     MPI_Finalize();

@@ -32,6 +32,9 @@ ucxvmm_sent Vci::try_send(ucxvmm_peer to, std::uint64_t tag, layout::Range from)
     }
     search_for_ipc_handle(bytes_at(from));
     proto::Peer& peer = worker_.peer(link::id_of(to));
+    if (worker_.channel.try_send(peer, link::Verb::host_data, tag, bytes_at(from))) {
+        return UCXVMM_SENT;
+    }
     worker_.channel.write(peer, link::Verb::host_data, tag, bytes_at(from));
     worker_.channel.flush(peer);
     return peer.has_left(peer.mark()) ? UCXVMM_SENT : UCXVMM_QUEUED;

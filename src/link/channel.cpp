@@ -56,13 +56,18 @@ std::span<const std::byte> Channel::write_parts(Link& to, std::span<const std::b
     return body;
 }
 
+Envelope Channel::next_envelope(const Link& to) const {
+    Envelope envelope{kWireVersion, 0, self_};
+    envelope.sequence = to.opened_ & (Envelope::kSequences - 1);
+    return envelope;
+}
+
 Parcel& Channel::open_parcel(Link& to) {
     if (to.open_ != nullptr) {
         send_parcel(to);
     }
     Parcel& parcel = parcels_.make(*this, to);
-    Envelope envelope{kWireVersion, 0, self_};
-    envelope.sequence = to.opened_ & (Envelope::kSequences - 1);
+    const Envelope envelope = next_envelope(to);
     std::memcpy(parcel.bytes.data(), &envelope, sizeof(envelope));
     parcel.number = ++to.opened_;
     unflushed_.push_back(to);
@@ -92,6 +97,30 @@ void Channel::send_parcel(Link& to) {
     } else {
         retire(parcel, UCS_PTR_STATUS(request));
     }
+}
+
+bool Channel::try_send(Link& to, Verb verb, std::uint64_t subject,
+                       std::span<const std::byte> body) {
+    struct [[gnu::packed]] {
+        Envelope envelope;
+        Header header;
+        std::array<std::byte, 64> body;
+    } message;  // NOLINT(*-member-init)
+    if (body.size() > message.body.size() || !to.has_left(to.mark()) || to.id_ == self_) {
+        return false;
+    }
+    message.envelope = next_envelope(to);
+    message.header = {verb, static_cast<std::uint16_t>(body.size()), subject};
+    std::ranges::copy(body, message.body.begin());
+    ucp_request_param_t parameters;  // NOLINT(*-member-init): UCX reads what the mask names
+    parameters.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+    parameters.memory_type = UCS_MEMORY_TYPE_HOST;
+    if (ucp_am_send_nbx(endpoint(to), kControlId, nullptr, 0, &message,
+                        sizeof(Envelope) + sizeof(Header) + body.size(), &parameters) != nullptr) {
+        return false;
+    }
+    to.left_ = ++to.opened_;
+    return true;
 }
 
 void Channel::retire(Parcel& parcel, ucs_status_t status) {

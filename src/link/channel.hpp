@@ -101,6 +101,9 @@ class Channel : Immovable {
         write(to, verb, subject, body);
     }
 
+    // The same as writing and flushing, but only if the message is short and can leave at once.
+    bool try_send(Link& to, Verb verb, std::uint64_t subject, std::span<const std::byte> body);
+
     void flush(Link& to);
     void flush();
 
@@ -123,6 +126,7 @@ class Channel : Immovable {
 
   private:
     std::span<const std::byte> write_parts(Link& to, std::span<const std::byte> body);
+    [[nodiscard]] Envelope next_envelope(const Link& to) const;
     Parcel& open_parcel(Link& to);
     void send_parcel(Link& to);
     void retire(Parcel& parcel, ucs_status_t status);

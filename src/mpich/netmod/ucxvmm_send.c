@@ -5,7 +5,8 @@
 /* During MPI_Startall: a bit for each VCI that has sends to flush. */
 static _Thread_local uint64_t* unflushed;
 
-static inline ucxvmm_destination destination_of(struct envelope to, int* own_vci) {
+static inline __attribute__((always_inline)) ucxvmm_destination destination_of(struct envelope to,
+                                                                               int* own_vci) {
     const int self = to.comm->rank;
     int vci = 0;
     int peer_vci = 0;
