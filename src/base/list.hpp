@@ -44,7 +44,7 @@ class List : Immovable {
             return nullptr;
         }
         ListNode<Kind>* first = head_.next;
-        first->unlink();
+        first->unlink();  // NOLINT(clang-analyzer-cplusplus.NewDelete): it loses track of the head
         return static_cast<T*>(first);
     }
 

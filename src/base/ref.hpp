@@ -41,6 +41,7 @@ class Ref {
 
     explicit operator bool() const { return object_ != nullptr; }
     T& operator*() const { return *object_; }
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): it does not follow the count
     T* operator->() const { return object_; }
 
   private:

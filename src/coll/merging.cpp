@@ -12,8 +12,9 @@ using exchange::Message;
 using exchange::Place;
 
 Place place_of(const std::vector<std::int64_t>& numbers) {
-    return {{layout::address_of(numbers.data()), layout::address_of(numbers.data() + numbers.size())},
-            {}};
+    return {
+        {layout::address_of(numbers.data()), layout::address_of(numbers.data() + numbers.size())},
+        {}};
 }
 
 // Null unless one route suits all the blocks.
@@ -30,15 +31,16 @@ Ref<proto::Buffer> joined(const std::vector<const Place*>& blocks) {
     const auto unlike = [](const memory::Segment& a, const memory::Segment& b) {
         return a.mapping.kind != b.mapping.kind || a.mapping.context != b.mapping.context;
     };
-    const bool uniform = whole && whole->touches_gpu() && !whole->on_host &&
-                         std::ranges::adjacent_find(whole->segments, unlike) == whole->segments.end();
+    const bool uniform =
+        whole && whole->touches_gpu() && !whole->on_host &&
+        std::ranges::adjacent_find(whole->segments, unlike) == whole->segments.end();
     return uniform ? whole : Ref<proto::Buffer>();
 }
 
 }  // namespace
 
-Merging::Merging(exchange::Vci& vci, const ucxvmm_group& group, const std::vector<Message>& messages,
-                 std::vector<int> ranks)
+Merging::Merging(exchange::Vci& vci, const ucxvmm_group& group,
+                 const std::vector<Message>& messages, std::vector<int> ranks)
     : ranks_(std::move(ranks)), exchange_(vci) {
     std::map<int, std::array<std::vector<const Place*>, 2>> blocks;
     for (std::size_t i = 0; i < messages.size(); ++i) {

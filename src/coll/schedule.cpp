@@ -95,14 +95,14 @@ void Schedule::add_neighbours(const ucxvmm_collective& collective) {
         if (destinations[edge] >= 0) {
             messages_.emplace_back(group->to(group, destinations[edge]),
                                    find(block(collective.input, edge)));
-ranks.push_back(destinations[edge]);
+            ranks.push_back(destinations[edge]);
         }
     }
     for (int turn = 0; turn < in_edges; ++turn) {
         if (const int edge = grid ? turn ^ 1 : turn; sources[edge] >= 0) {
             messages_.emplace_back(group->from(group, sources[edge]),
                                    find(block(collective.output, edge)));
-ranks.push_back(sources[edge]);
+            ranks.push_back(sources[edge]);
         }
     }
     // Another job may be of another release.
@@ -254,9 +254,9 @@ bool Schedule::advance(bool may_wait) {
             const Locked locked(vci_);
             exchange_.start(
                 std::span(messages_).subspan(before.messages, round.messages - before.messages));
-if (merging_) {
-merging_->start();
-}
+            if (merging_) {
+                merging_->start();
+            }
         }
     }
     if (merging_) {

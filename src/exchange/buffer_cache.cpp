@@ -76,6 +76,7 @@ Ref<Buffer> BufferCache::classify(const layout::Layout& layout) const {
     return gpu_enabled_ ? Buffer::classify(layout) : Ref(new Buffer({layout, {}, true}));
 }
 
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): it does not follow the count
 Place BufferCache::look_up(const ucxvmm_buffer& buffer, std::uint64_t epoch) {
     if (buffer.failure != nullptr) {
         return {{}, Buffer::failed(mpi::size_of(buffer), mpi::status_of(buffer.failure))};
@@ -112,6 +113,7 @@ void BufferCache::refresh(Place& place, std::uint64_t epoch) {
         place.buffer = std::move(fresh);
     }
 }
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 void BufferCache::tidy(bool at_once) {
     constexpr std::size_t kVisitsForEach = 8;

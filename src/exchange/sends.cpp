@@ -20,7 +20,7 @@ bool is_short_host_data(const Place& place) {
 }  // namespace
 
 // Before the program's own IPC handle arrives, peers must close the freed memory in its way.
-void Vci::search_for_ipc_handle(std::span<const std::byte> message) {
+void Vci::search_for_ipc_handle(std::span<const std::byte> message) const {
     if (peer::may_hold_own_handle(std::ssize(message)) && peer::holds_own_handle(message)) {
         worker_.job.revoke_freed(index());
     }

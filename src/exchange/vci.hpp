@@ -32,7 +32,8 @@ class Vci final : link::Listener, Immovable {
     void receive(const ucxvmm_source* from, Place to, ucxvmm_operation* operation);
     bool probe(const ucxvmm_source& from, ucxvmm_operation* claim, ucxvmm_result& found);
     void cancel(ucxvmm_operation* operation);
-    void put(ucxvmm_peer peer, Place from, const link::Access& to, ucxvmm_operation* operation);
+    void put(ucxvmm_peer peer, const Place& from, const link::Access& to,
+             ucxvmm_operation* operation);
     void get(ucxvmm_peer peer, const link::Access& from, Place to, ucxvmm_operation* operation);
     void revoke_freed();
 
@@ -74,7 +75,7 @@ class Vci final : link::Listener, Immovable {
 
     proto::Send& make_send(proto::Peer* peer, Place from, ucxvmm_operation* operation);
     void start(proto::Send& send, bool more);
-    void search_for_ipc_handle(std::span<const std::byte> message);
+    void search_for_ipc_handle(std::span<const std::byte> message) const;
 
     void on_host_data(proto::Peer& peer, std::uint64_t tag, std::span<const std::byte> data);
     proto::Receive& admit(proto::Peer& peer, std::uint64_t id, Reader& in);

@@ -6,7 +6,8 @@ namespace ucxvmm::exchange {
 
 using link::Verb;
 
-void Vci::put(ucxvmm_peer peer, Place from, const link::Access& to, ucxvmm_operation* operation) {
+void Vci::put(ucxvmm_peer peer, const Place& from, const link::Access& to,
+              ucxvmm_operation* operation) {
     if (from.size() > to.layout.size()) {
         end_epoch();
         throw Error(Code::truncated, "a put of ", from.size(), " bytes names only ",

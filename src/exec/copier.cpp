@@ -253,7 +253,7 @@ void Copier::transfer(const Source& from, const Buffer& to, const TicketPtr& tic
 }
 
 Plan Copier::prepare(std::span<const Source> from, const Buffer& to,
- std::span<const std::int64_t> cuts) {
+                     std::span<const std::int64_t> cuts) {
     const std::lock_guard lock(mutex_);
     Engine& engine = engine_for(to.segments.front().mapping);
     Plan plan{engine.context(), writes_to(to), {}, {}};
@@ -265,10 +265,13 @@ Plan Copier::prepare(std::span<const Source> from, const Buffer& to,
         }
         std::int64_t begin = 0;
         for (const std::int64_t end : cuts) {
-            const Range piece = layout::intersection({std::exchange(begin, end), end}, source.stream);
+            const Range piece =
+                layout::intersection({std::exchange(begin, end), end}, source.stream);
             const layout::Layout part = layout::slice(source.layout, piece);
             if (!layout::intersection(part.span(), source.window).empty()) {
-                for_each_reordered({{part, 0, source.window}, {layout::slice(to.layout, piece)}, piece.size()}, add);
+                for_each_reordered(
+                    {{part, 0, source.window}, {layout::slice(to.layout, piece)}, piece.size()},
+                    add);
             }
         }
     }

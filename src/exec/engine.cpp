@@ -194,7 +194,8 @@ void Engine::launch_listed() {
         table_.list(jobs_, batch, context_, handles_.stream);
     });
     if (status.ok()) {
-        submit(copy_listed_, number_blocks(jobs_, batch.end_block), batch.signal, sizeof(batch), waiting_);
+        submit(copy_listed_, number_blocks(jobs_, batch.end_block), batch.signal, sizeof(batch),
+               waiting_);
     } else {
         waiting_.finish(attempt([&] { launch_in_batches(); }));
     }
@@ -240,7 +241,8 @@ void Engine::allreduce(Allreduce job, Writes writes, const TicketPtr& ticket) {
 }
 
 // The parameters of every kernel begin with its signal, and it reads the first `used` bytes.
-void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters, std::size_t used, Launch& launch) {
+void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters, std::size_t used,
+                    Launch& launch) {
     const Trace trace("engine", "launch");
     parameters = {layout::address_of(context_->flag()), 0, launch.wrote_host ? 1U : 0U};
     const Status status = attempt([&] {
@@ -259,8 +261,8 @@ void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters,
             UCXVMM_CUDA(cuGraphLaunch, graph, handles_.stream);
         } else {
             parameters.serial = last_serial_ + 1;
-            UCXVMM_CUDA(cuLaunchKernel, kernel, blocks, 1, 1, kThreads, 1, 1, 0, handles_.stream, &all,
-                    nullptr);
+            UCXVMM_CUDA(cuLaunchKernel, kernel, blocks, 1, 1, kThreads, 1, 1, 0, handles_.stream,
+                        &all, nullptr);
         }
         launch.serial = ++last_serial_;
     });

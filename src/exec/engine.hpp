@@ -79,11 +79,12 @@ class Engine : Immovable {
     std::int64_t program_for(const layout::NodePtr& node, std::vector<Hold>& holds);
     Job link(const PlannedJob& planned, std::vector<Hold>& holds);
     [[nodiscard]] std::uint32_t blocks_for(std::uint64_t words) const;
-    std::uint32_t number_blocks(std::span<ReadyJob* const> jobs,
-                                std::span<std::uint32_t> ends) const;
+    [[nodiscard]] std::uint32_t number_blocks(std::span<ReadyJob* const> jobs,
+                                              std::span<std::uint32_t> ends) const;
     void admit(Writes writes, const TicketPtr& ticket, const Hold& hold);
     void add(ReadyJob& job);
-    void submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters, std::size_t used, Launch& launch);
+    void submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters, std::size_t used,
+                Launch& launch);
     template <int Capacity>
     void launch_batch(CUfunction kernel, std::span<ReadyJob* const> jobs, Launch& launch);
     void launch_in_batches();

@@ -42,7 +42,7 @@ struct Buffer : memory::Buffer, Counted, Immovable {
     std::uint64_t serial;  // never used again
     Status failure;
     bool classified = true;
-    std::vector<Name> names;  // by peer
+    std::vector<Name> names;         // by peer
     std::vector<std::int64_t> cuts;  // if it is made of several buffers, where each ends
 };
 

@@ -108,10 +108,11 @@ Status start_reading(Receive& receive) {
     }
     return attempt([&] {
         const Buffer& buffer = *receive.place.buffer;
-        receive.plan = plan_for(*receive.peer, *receive.source, buffer, buffer.serial,
-                                [&](const auto& parts, const cuda::ContextPtr& /*context*/) {
-                                    return receive.worker.copier.prepare(parts, buffer, buffer.cuts);
-                                });
+        receive.plan =
+            plan_for(*receive.peer, *receive.source, buffer, buffer.serial,
+                     [&](const auto& parts, const cuda::ContextPtr& /*context*/) {
+                         return receive.worker.copier.prepare(parts, buffer, buffer.cuts);
+                     });
         receive.plan ? receive.worker.launch_later(receive)
                      : receive.peer->awaiting_handles.push_back(receive);
     });

@@ -158,11 +158,12 @@ bool SentPieces::claim(SentPiece& piece, const Pipelined& route, bool on_device,
     auto lease = send.worker.copier.try_claim(
         exec::Use::sending, on_device, {std::min(most, kLeastPieceBytes), most, held_with(piece)},
         *send.place.buffer);
-    if (lease) {
-        piece.range.end = piece.range.begin + lease->size;
-        piece.lease = *std::move(lease);
+    if (!lease) {
+        return false;
     }
-    return lease.has_value();
+    piece.range.end = piece.range.begin + lease->size;
+    piece.lease = *std::move(lease);
+    return true;
 }
 
 // Other peers may be out of MPI.

@@ -16,6 +16,15 @@ constexpr std::size_t kMostSpareData = 128;
 constexpr std::chrono::microseconds kPatience{200};
 constexpr std::chrono::microseconds kPatienceForEach{1};
 
+State advance(Transfer& transfer) {
+    if (transfer.step == Step::over) {
+        return State::finished;
+    }
+    transfer.turn = Turn::running;
+    return transfer.sending ? transfer.protocol->progress(static_cast<Send&>(transfer))
+                            : transfer.protocol->progress(static_cast<Receive&>(transfer));
+}
+
 }  // namespace
 
 Worker::Worker(const Process& process, int vci, ucp_worker_h its_handle, link::Listener& listener)
@@ -91,15 +100,6 @@ void Worker::match(Receive& receive, Place place, ucxvmm_operation* operation) {
     }
     receive.place = std::move(place);
     run(receive);
-}
-
-State Worker::advance(Transfer& transfer) {
-    if (transfer.step == Step::over) {
-        return State::finished;
-    }
-    transfer.turn = Turn::running;
-    return transfer.sending ? transfer.protocol->progress(static_cast<Send&>(transfer))
-                            : transfer.protocol->progress(static_cast<Receive&>(transfer));
 }
 
 void Worker::run(Transfer& transfer) {

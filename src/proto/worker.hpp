@@ -93,7 +93,6 @@ class Worker : Immovable {
     };
 
     Peer& find_peer(link::PeerId id);
-    State advance(Transfer& transfer);
     void settle(Transfer& transfer);
     void conclude(Transfer& transfer);
     void poll_busy();

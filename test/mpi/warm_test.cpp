@@ -70,11 +70,13 @@ TEST_F(Warm, MemoryMayBeReplacedAfterAFreedSend) {
 
 TEST_F(Warm, StartallKeepsItsOrderAmongHostMessagesAndWildcards) {
     constexpr int kCount = 24;
+    const int host_every = sender ? 3 : 5;
+    const std::uint64_t factor = sender ? 1 : 0;
     const auto size_of = [](int i) { return i % 4 < 2 ? kSmall + 4 * i : kLarge + 4 * i; };
     std::vector<std::unique_ptr<Array>> arrays;
     std::vector<MPI_Request> requests(kCount);
     for (int i = 0; i < kCount; ++i) {
-        const Kind kind = (sender ? i % 3 : i % 5) == 0 ? Kind::host : Kind::device;
+        const Kind kind = i % host_every == 0 ? Kind::host : Kind::device;
         const Array& array =
             *arrays.emplace_back(std::make_unique<Array>(kind, Type(MPI_BYTE, size_of(i))));
         sender
@@ -84,7 +86,7 @@ TEST_F(Warm, StartallKeepsItsOrderAmongHostMessagesAndWildcards) {
     }
     for (std::uint64_t round = 1; round < 7; ++round) {
         for (std::size_t i = 0; i < arrays.size(); ++i) {
-            arrays[i]->refill(sender ? 100 * round + i : 0);
+            arrays[i]->refill(factor * (100 * round + i));
         }
         if (!sender && round % 2 == 0) {
             MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &status);

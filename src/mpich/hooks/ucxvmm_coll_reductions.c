@@ -29,7 +29,7 @@ static int stock(const struct collective* what, const void* in, void* out, struc
 static int through_host(const struct collective* what, struct call call) {
     const struct blocks* data = &what->output;
     const int rank = call.comm->rank;
-    const MPI_Aint all = what->bytes / MPIDI_UCXVMM_size(1, data->type);
+    const MPI_Aint all = MPIDI_UCXVMM_count_in(what->bytes, data->type);
     MPI_Aint results = data->counts ? data->counts[rank] : data->count;
     if (what->pattern == UCXVMM_REDUCE && rank != what->root) {
         results = 0;

@@ -25,11 +25,12 @@ struct scheduled {
     uint64_t subject;
 };
 
+_Static_assert(MPIR_PT2PT_ATTR_CONTEXT_OFFSET(MPIR_CONTEXT_COLL_OFFSET) == MPIR_CONTEXT_COLL_OFFSET,
+               "the offset is not its own attribute");
+
 static struct envelope envelope_of(const ucxvmm_group* base, int rank) {
     const struct group* group = (const struct group*)base;
-    int attributes = 0;
-    MPIR_PT2PT_ATTR_SET_CONTEXT_OFFSET(attributes, MPIR_CONTEXT_COLL_OFFSET);
-    return (struct envelope){rank, group->tag, group->comm, attributes};
+    return (struct envelope){rank, group->tag, group->comm, MPIR_CONTEXT_COLL_OFFSET};
 }
 
 /* Each rank has one for all its messages of these collectives. */
