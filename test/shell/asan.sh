@@ -11,8 +11,9 @@ failed_collectives() {
         mpi 2 'FailedCollectives.*:CollectiveFaults.*'
 }
 
+# Pools keep nothing for reuse here, so a warm message does allocate.
 asan_jobs() {
-    mpi 2 "-FailedCollectives.*:$elsewhere" && failed_collectives &&
+    mpi 2 "-FailedCollectives.*:Costs.*:$elsewhere" && failed_collectives &&
         UCXVMM_SAME_NODE=off mpi 2 '*Modes.*:Routes.*:Windows.*' &&
         mpi 2 '*/Faults.OfTheDriver*' && mpi 2 '*Faults.Of*Allocations*' && mpi 4 'Soak.*'
 }

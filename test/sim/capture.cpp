@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "test/sim/calls.hpp"
+#include "test/sim/device.hpp"
 
 using sim::call;
 using sim::require;
@@ -137,7 +138,9 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* phGraphExec, CUgraph hGraph,
                                      unsigned long long /*flags*/) {
     return call(__func__, [&] {
         take_ids(2);  // as an H200's driver does
-        *phGraphExec = new CUgraphExec_st{*hGraph};
+        CUcontext context = sim::current_context();
+        const std::lock_guard lock(context->mutex);
+        *phGraphExec = &context->graphs.emplace_back(CUgraphExec_st{*hGraph});
     });
 }
 
@@ -147,6 +150,10 @@ CUresult cuGraphDestroy(CUgraph hGraph) {
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
-    const std::unique_ptr<CUgraphExec_st> ending(hGraphExec);
-    return call(__func__, [&] { require(hGraphExec != nullptr); });
+    return call(__func__, [&] {
+        CUcontext context = sim::current_context();
+        const std::lock_guard lock(context->mutex);
+        require(context->graphs.remove_if([&](const auto& one) { return &one == hGraphExec; }) == 1,
+                CUDA_ERROR_INVALID_HANDLE);
+    });
 }

@@ -61,6 +61,7 @@ void end(CUctx_st& context) {
     const std::lock_guard lock(context.mutex);
     context.streams.clear();
     context.events.clear();
+    context.graphs.clear();
     context.active = false;
     context.fault = CUDA_SUCCESS;
 }

@@ -13,6 +13,8 @@
 #include <thread>
 #include <vector>
 
+#include "test/sim/capture.hpp"
+
 // Runs its work on a thread, a little late, so that whoever does not wait for it sees old bytes.
 struct CUstream_st {
     explicit CUstream_st(CUcontext owner) : context(owner) {}
@@ -59,6 +61,7 @@ struct CUctx_st {
     int retained = 0;
     std::vector<std::shared_ptr<CUstream_st>> streams;  // the default stream is the first
     std::list<CUevent_st> events;
+    std::list<CUgraphExec_st> graphs;
 
     // Null stands for the default stream.
     std::shared_ptr<CUstream_st> stream(CUstream handle);

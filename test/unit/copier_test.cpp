@@ -230,9 +230,14 @@ TEST_F(Copying, OurGraphIsNotTakenForTheProgramsAfterAFailedCall) {
     const Placed target(Kind::device, bytes_at(0, 8), 0, 2);
     const bool had_graphs = cuda::may_be_capturing();
     const kit::Failing once("cuStreamBeginCapture", 0, 1);
-    for (unsigned round = 0; round < GraphCache::kLaunchesBeforeGraph; ++round) {
-        copier.copy(source.buffer, 0, target.buffer, 0, 8);
+    const long destroyed = SIMULATED(cuSimCalls)("cuGraphExecDestroy");
+    {
+        Copier brief;
+        for (unsigned round = 0; round < GraphCache::kLaunchesBeforeGraph; ++round) {
+            brief.copy(source.buffer, 0, target.buffer, 0, 8);
+        }
     }
+    EXPECT_EQ(SIMULATED(cuSimCalls)("cuGraphExecDestroy"), destroyed + 1);
     EXPECT_STREQ(SIMULATED(cuSimFirstFailure)(), "cuStreamBeginCapture");
     EXPECT_EQ(cuda::may_be_capturing(), had_graphs);
 }
