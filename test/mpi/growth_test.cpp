@@ -105,7 +105,8 @@ TEST_F(Growth, OfMessagesInFlight) {
 TEST_F(Growth, OfLiveTypes) {
     live_types(200);
     const double few = live_types(2000);
-    expect_level("2,000 and 40,000 live types", few, live_types(40'000));
+    const double first = live_types(40'000);  // which may pay for the heap's new pages
+    expect_level("2,000 and 40,000 live types", few, std::min(first, live_types(40'000)));
 }
 
 TEST_F(Growth, OfLiveBuffers) {

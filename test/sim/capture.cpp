@@ -35,6 +35,7 @@ struct Captures {
     std::mutex mutex;
     std::map<CUstream, Capture> by_stream;
     cuuint64_t last_id = 0;
+    CUgraph_st empty;  // what each of them gives
 };
 
 thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
@@ -123,7 +124,7 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph* phGraph) {
         const auto capture = captures.by_stream.extract(hStream);
         require(!capture.empty());
         require(!capture.mapped().spoilt, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-        *phGraph = new CUgraph_st;
+        *phGraph = &captures.empty;
     });
 }
 
@@ -145,7 +146,8 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* phGraphExec, CUgraph hGraph,
 }
 
 CUresult cuGraphDestroy(CUgraph hGraph) {
-    const std::unique_ptr<CUgraph_st> ending(hGraph);
+    const std::unique_ptr<CUgraph_st> ending(hGraph != &sim::forever<Captures>().empty ? hGraph
+                                                                                       : nullptr);
     return call(__func__, [&] { require(hGraph != nullptr); });
 }
 
