@@ -158,15 +158,17 @@ class Allreduce : Immovable {
         for (std::size_t i = 2; i < 2 * ranks_; ++i) {
             proto::Peer& owner = peer(static_cast<int>(i / 2));
             const Note& note = notes_.at(i / 2);
+            const bool input = i % 2 == 0;
+            std::int64_t& address = input ? job.inputs[i / 2] : job.outputs[i / 2];
             Ref<proto::Plan>& mapping = mappings_.at(i);
             attempt([&] {
                 mapping = proto::map_adjacent(
-                    owner, *proto::source_of(owner, i % 2 == 0 ? note.input : note.output),
+                    owner, *proto::source_of(owner, input ? note.input : note.output),
                     *output_.buffer);
             });
             all = all && mapping;
             if (mapping) {
-                (i % 2 == 0 ? job.inputs : job.outputs)[i / 2] = mapping->address;
+                address = mapping->address;
                 writes = std::max(writes, mapping->writes);
             }
         }
