@@ -34,7 +34,7 @@ class Pool : Immovable {
     }
 
     void destroy(T& object) {
-        object.~T();
+        object.~T();  // NOLINT(clang-analyzer-cplusplus.NewDelete): it loses track of a List's head
         if (room_ == 0) {
             return ::operator delete(&object);
         }
