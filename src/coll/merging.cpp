@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "layout/canonical.hpp"
-#include "layout/host_copy.hpp"
 
 namespace ucxvmm::coll {
 namespace {
@@ -12,9 +11,7 @@ using exchange::Message;
 using exchange::Place;
 
 Place place_of(const std::vector<std::int64_t>& numbers) {
-    return {
-        {layout::address_of(numbers.data()), layout::address_of(numbers.data() + numbers.size())},
-        {}};
+    return exchange::place_of(numbers.data(), std::span(numbers).size_bytes());
 }
 
 // Null unless one route suits all the blocks.

@@ -16,6 +16,7 @@ namespace {
 using exchange::Locked;
 using exchange::Message;
 using exchange::Place;
+using exchange::place_of;
 using kernel::kMostRanks;
 
 // Beyond this, the first rank's links take longer than a second round of launches would.
@@ -36,11 +37,6 @@ struct Verdict {
     ucxvmm_outcome outcome;
     ucxvmm_failure failure;
 };
-
-Place place_of(const void* data, std::size_t bytes) {
-    const std::int64_t first = layout::address_of(data);
-    return {{first, first + static_cast<std::int64_t>(bytes)}, {}};
-}
 
 class Allreduce : Immovable {
   public:

@@ -11,6 +11,12 @@ namespace ucxvmm::exchange {
 
 class Exchange;
 
+// Of the library's own data, which is in host memory.
+inline Place place_of(const void* data, std::size_t bytes) {
+    const std::int64_t first = layout::address_of(data);
+    return {{first, first + static_cast<std::int64_t>(bytes)}, {}};
+}
+
 struct Message {
     Message() : to() {}
     Message(const ucxvmm_destination& destination, Place bytes)
