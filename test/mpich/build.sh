@@ -79,7 +79,7 @@ install_stock() {
 # four; with CUDA, which configure may find by itself, stock would not start without a driver.
 build_stock() {
     local -a options
-    mapfile -t options < <("$prefix/bin/mpichversion" --configure | cut -f 2 | xargs -n 1 |
+    mapfile -t options < <("$prefix/bin/mpichversion" --configure | cut -d : -f 2- | xargs -n 1 |
         grep -vE '^--(prefix|with-device)=')
     options+=(--without-cuda --without-hip --without-ze --disable-static)
     step_once "Building stock ch4:ucx (about 6 minutes on two cores)" stock "$release ${options[*]}" \
