@@ -66,6 +66,7 @@ src_libcore_la_SOURCES = \
     src/exec/staging.cpp \
     src/exec/staging.hpp \
     src/exec/ticket.hpp \
+    src/exec/uploader.hpp \
     src/kernel/arithmetic.hpp \
     src/kernel/copy_body.hpp \
     src/kernel/job.hpp \

@@ -72,7 +72,8 @@ Writes writes_to(const Buffer& buffer) {
     const bool own =
         std::all_of(buffer.segments.begin(), buffer.segments.end(), [](const auto& segment) {
             return segment.mapping.kind != memory::Kind::managed &&
-                   segment.mapping.kind != memory::Kind::vmm_host;
+                   segment.mapping.kind != memory::Kind::vmm_host &&
+                   segment.mapping.device == segment.mapping.home;
         });
     return own ? Writes::own_memory : Writes::anywhere;
 }
@@ -174,7 +175,7 @@ std::optional<Lease> Copier::try_claim(Use use, bool on_device, const Claim& cla
         .try_claim(claim);
 }
 
-// Only GPU work and the caller hold leases of the local pool, so the wait ends.
+// The caller must hold no lease of the local pool, or threads could wait for each other.
 Lease Copier::wait_for_lease(std::int64_t size, const Buffer& buffer) {
     for (;; pause()) {
         if (auto found = lease(Use::local, size, buffer)) {
@@ -198,8 +199,8 @@ void Copier::stage(Direction direction, const Buffer& buffer, std::int64_t posit
         if (direction == Direction::unpack) {
             std::swap(copy.from, copy.to);
         }
-        const Writes to_staging = lease.on_device ? Writes::own_memory : Writes::anywhere;
-        const Writes writes = direction == Direction::pack ? to_staging : writes_to(buffer);
+        // Staging on the device is read by a NIC, or by a peer that may be on another GPU.
+        const Writes writes = direction == Direction::pack ? Writes::anywhere : writes_to(buffer);
         if (lease.on_device) {
             enqueue_reordered(*share.engine, copy, writes, ticket, lease.hold);
         } else {  // stream order is what the bus does best
@@ -304,17 +305,26 @@ void Copier::bounce(const Buffer& from, std::int64_t from_position, const Buffer
     for (std::int64_t done = 0; done < bytes || previous.size > 0;) {
         const TicketPtr packing = local_ticket();
         Lease next;
+        const auto unpack_previous = [&] {
+            if (previous.size > 0) {
+                const std::int64_t position = to_position + done - previous.size;
+                stage(Direction::unpack, to, position, std::exchange(previous, {}), ticket);
+                step();
+            }
+        };
         const Status status = attempt([&] {
             if (done < bytes) {
-                next = wait_for_lease(std::min(kChunkBytes, bytes - done),
-                                      from.touches_gpu() ? from : to);
+                const std::int64_t size = std::min(kChunkBytes, bytes - done);
+                const Buffer& on_gpu = from.touches_gpu() ? from : to;
+                std::optional<Lease> at_once = lease(Use::local, size, on_gpu);
+                if (!at_once) {
+                    unpack_previous();
+                }
+                next = at_once ? *std::move(at_once) : wait_for_lease(size, on_gpu);
                 stage(Direction::pack, from, from_position + done, next, packing);
                 step();
             }
-            if (previous.size > 0) {
-                stage(Direction::unpack, to, to_position + done - previous.size, previous, ticket);
-                step();
-            }
+            unpack_previous();
         });
         wait(*packing);
         status.throw_if_failed();

@@ -39,6 +39,7 @@ Engine::Handles::~Handles() {
 void Engine::Launch::finish(const Status& status) {
     wrote_host = false;
     holds.clear();
+    uploaded.clear();
     for (const TicketPtr& ticket : tickets) {
         ticket->record(status);
         ticket->finish_job();
@@ -64,6 +65,7 @@ Engine::Engine(cuda::ContextPtr context)
     int highest = 0;
     UCXVMM_CUDA(cuCtxGetStreamPriorityRange, &lowest, &highest);
     UCXVMM_CUDA(cuStreamCreateWithPriority, &handles_.stream, CU_STREAM_NON_BLOCKING, highest);
+    uploader_.stream = handles_.stream;
     UCXVMM_CUDA(cuModuleLoadData, &handles_.module, embedded_copy_kernels);
     UCXVMM_CUDA(cuModuleGetFunction, &copy_one_, handles_.module, "ucxvmm_copy_one");
     UCXVMM_CUDA(cuModuleGetFunction, &copy_few_, handles_.module, "ucxvmm_copy_few");
@@ -84,7 +86,7 @@ std::int64_t Engine::program_for(const layout::NodePtr& node, std::vector<Hold>&
         return 0;
     }
     holds.push_back(node);
-    return programs_.address_of(node, handles_.stream);
+    return programs_.address_of(node, uploader_);
 }
 
 Job Engine::link(const PlannedJob& planned, std::vector<Hold>& holds) {
@@ -191,7 +193,7 @@ void Engine::launch_listed() {
     ListedBatch batch{};
     const Status status = attempt([&] {
         const cuda::Current current(context_->handle());
-        table_.list(jobs_, batch, context_, handles_.stream);
+        table_.list(jobs_, batch, context_, uploader_);
     });
     if (status.ok()) {
         submit(copy_listed_, number_blocks(jobs_, batch.end_block), batch.signal, sizeof(batch),
@@ -279,6 +281,7 @@ void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters,
             counters(static_cast<Route>(route)).launches += routes[route] ? 1U : 0U;
         }
     }
+    launch.uploaded.swap(uploader_.sources);
     running_.splice(running_.end(), spare_, spare_.begin());
     std::swap(running_.back(), launch);
 }

@@ -72,6 +72,7 @@ class Engine : Immovable {
         bool wrote_host = false;
         std::vector<TicketPtr> tickets;
         std::vector<Hold> holds;
+        std::vector<Hold> uploaded;
 
         void finish(const Status& status);
     };
@@ -95,6 +96,7 @@ class Engine : Immovable {
 
     cuda::ContextPtr context_;
     Handles handles_;
+    Uploader uploader_;
     GraphCache graphs_;
     ProgramCache programs_;
     StagingPool sending_;

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <cuda.h>
-
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "exec/plan.hpp"
+#include "exec/uploader.hpp"
 
 namespace ucxvmm::exec {
 
@@ -16,13 +14,12 @@ class JobTable {
   public:
     static constexpr std::size_t kCapacity = 4096;
 
-    // For a launch that follows on the stream, always the same one. Needs a current context.
+    // For the next launch on the uploader's stream, always the same one. Needs a current context.
     void list(std::span<ReadyJob* const> jobs, kernel::ListedBatch& batch,
-              const cuda::ContextPtr& context, CUstream stream);
+              const cuda::ContextPtr& context, Uploader& uploader);
 
   private:
     cuda::DeviceMemory memory_;
-    std::vector<kernel::Job> missing_;
     std::uint64_t uploaded_ = 0;
     std::uint64_t before_first_ = 0;  // how many were uploaded before the table last started
 };

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cuda.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -9,6 +7,7 @@
 #include <utility>
 
 #include "cuda/context.hpp"
+#include "exec/uploader.hpp"
 #include "layout/layout.hpp"
 
 namespace ucxvmm::exec {
@@ -19,9 +18,9 @@ class ProgramCache {
   public:
     explicit ProgramCache(cuda::ContextPtr context) : context_(std::move(context)) {}
 
-    // Valid for work on the stream, always the same one, for as long as the node lives. Nodes of
-    // the same shape get the same address.
-    std::int64_t address_of(const layout::NodePtr& node, CUstream stream);
+    // Valid for work on the uploader's stream, always the same one, for as long as the node lives.
+    // Nodes of the same shape get the same address.
+    std::int64_t address_of(const layout::NodePtr& node, Uploader& uploader);
 
   private:
     struct Entry {
@@ -30,7 +29,7 @@ class ProgramCache {
         cuda::DeviceMemory memory;
     };
 
-    Entry make_entry(const layout::NodePtr& node, CUstream stream);
+    Entry make_entry(const layout::NodePtr& node, Uploader& uploader);
     void sweep();
 
     cuda::ContextPtr context_;

@@ -51,7 +51,7 @@ Attributes attributes_at(std::int64_t address) {
     return found;
 }
 
-// A device with access to memory that lies on the host, or -1.
+// A device with access to VMM, or -1. Even the one that it lies on has none unless it is granted.
 int device_reaching(std::int64_t address, int likely) {
     const auto reaches = [&](int device) {
         const CUmemLocation location{CU_MEM_LOCATION_TYPE_DEVICE, device};
@@ -106,7 +106,7 @@ Mapping mapping_at(std::int64_t address) {
     mapping.kind = kind_of(found);
     mapping.id = found.id;
     mapping.context = found.context;
-    mapping.device = std::max(found.device, 0);
+    mapping.home = mapping.device = std::max(found.device, 0);
     mapping.shareable = mapping.kind == Kind::device && found.ipc_capable != 0;
     mapping.addresses = mapping.allocation;
     const Range mapped{found.mapping_start, found.mapping_start + found.mapping_size};
@@ -119,8 +119,11 @@ Mapping mapping_at(std::int64_t address) {
     if (!mapping.addresses.contains(address)) {  // slack beside a small allocation
         return {};
     }
-    if (mapping.kind == Kind::vmm_host) {
-        mapping.device = device_reaching(address, found.device);
+    if (mapping.kind == Kind::vmm_device) {
+        const int device = device_reaching(address, mapping.home);
+        mapping.device = device >= 0 ? device : mapping.home;
+    } else if (mapping.kind == Kind::vmm_host) {
+        mapping.home = mapping.device = device_reaching(address, found.device);
         if (mapping.device < 0) {
             mapping.kind = cpu_can_read(address) ? Kind::pinned : Kind::hole;
         }

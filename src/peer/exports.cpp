@@ -15,7 +15,7 @@ constexpr std::size_t kChecksPerExport = 3;
 
 Shared describe(const memory::Mapping& mapping) {
     Shared shared{mapping.id, mapping.addresses, {}, {}, {}};
-    UCXVMM_CUDA(cuDeviceGetUuid, &shared.gpu, mapping.device);
+    UCXVMM_CUDA(cuDeviceGetUuid, &shared.gpu, mapping.home);
     if (mapping.kind != memory::Kind::device) {
         shared.reservation = mapping.allocation;
         return shared;

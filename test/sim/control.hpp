@@ -12,6 +12,9 @@ void cuSimFail(const char* call, int skip, int count);
 // The first function that has been made to fail since cuSimFail last asked for failures, or "".
 const char* cuSimFirstFailure();
 
+// From now on each kernel and asynchronous copy begins this late.
+void cuSimDelay(int microseconds);
+
 // How often the named function has been called.
 long cuSimCalls(const char* call);
 

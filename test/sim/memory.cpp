@@ -150,14 +150,12 @@ CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount) {
     });
 }
 
+// It reads its source as late as CUDA may.
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void* srcHost, size_t ByteCount,
                            CUstream hStream) {
     return call(__func__, [&] {
-        const auto* source = static_cast<const std::byte*>(srcHost);
         sim::current_context()->stream(hStream)->enqueue(
-            [dstDevice, staged = std::vector(source, source + ByteCount)] {
-                copy(dstDevice, reinterpret_cast<std::uintptr_t>(staged.data()), staged.size());
-            });
+            [=] { copy(dstDevice, reinterpret_cast<std::uintptr_t>(srcHost), ByteCount); });
     });
 }
 

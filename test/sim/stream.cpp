@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <utility>
 
 #include "test/sim/calls.hpp"
+#include "test/sim/control.hpp"
 #include "test/sim/device.hpp"
 
 using sim::call;
@@ -11,8 +13,13 @@ using sim::require;
 namespace {
 
 thread_local CUstream running = nullptr;
+constinit std::atomic<int> delay = 0;
 
 }  // namespace
+
+void cuSimDelay(int microseconds) {
+    delay = microseconds;
+}
 
 void CUstream_st::count_as_done() {
     const std::lock_guard lock(running->mutex_);
@@ -65,7 +72,7 @@ void CUstream_st::run() {
         }
         const std::function<void()> work = std::move(queue_.front());
         lock.unlock();
-        std::this_thread::sleep_for(std::chrono::microseconds(30));
+        std::this_thread::sleep_for(std::chrono::microseconds(30 + delay));
         try {
             if (context->fault == CUDA_SUCCESS) {
                 work();

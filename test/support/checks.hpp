@@ -34,6 +34,22 @@ inline testing::AssertionResult same_bytes(const Bytes& actual, const Bytes& exp
                                        << " expected first differ at " << ours - actual.begin();
 }
 
+// While it lives, the simulated driver's kernels take 20 ms each.
+class SlowGpu {
+  public:
+    SlowGpu() { delay(20'000); }
+    SlowGpu(const SlowGpu&) = delete;
+    SlowGpu& operator=(const SlowGpu&) = delete;
+    ~SlowGpu() { delay(0); }
+
+  private:
+    static void delay(int microseconds) {
+        if (simulated()) {
+            SIMULATED(cuSimDelay)(microseconds);
+        }
+    }
+};
+
 // Makes the simulated driver fail a call while it lives.
 class Failing {
   public:

@@ -107,12 +107,12 @@ Reservation::~Reservation() {
     cuMemAddressFree(base_, size_);
 }
 
-void Reservation::map(std::size_t offset, std::size_t size, Kind kind) {
+void Reservation::map(std::size_t offset, std::size_t size, Kind kind, int home) {
     CUdevice device = 0;
     check(cuCtxGetDevice(&device));
     CUmemAllocationProp properties{};
     properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, home >= 0 ? home : device};
     if (kind == Kind::vmm) {
         properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
     } else if (kind == Kind::vmm_host) {

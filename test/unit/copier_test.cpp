@@ -1,6 +1,9 @@
 // The kernels, against offsets worked out without them.
 #include "exec/copier.hpp"
 
+#include <list>
+#include <thread>
+
 #include "cuda/capture.hpp"
 #include "layout/host_copy.hpp"
 #include "test/support/checks.hpp"
@@ -169,6 +172,27 @@ TEST_F(Copying, BetweenAllKindsOfMemoryInSeveralChunks) {
     }
 }
 
+TEST_F(Copying, MoreThreadsThanThereIsStaging) {
+    const Layout layout = bytes_at(0, 3 * kChunkBytes);
+    const Placed source(Kind::device, layout, 0, 1);
+    std::list<Placed> targets;
+    for (std::int64_t i = 0; i < 2 * pinned_share(settings().pinned_staging, Use::local).slabs;
+         ++i) {
+        targets.emplace_back(Kind::host, layout, 0, 2);
+    }
+    {
+        const kit::SlowGpu slow;
+        std::vector<std::jthread> threads;
+        for (const Placed& target : targets) {
+            threads.emplace_back(
+                [&] { copier.copy(source.buffer, 0, target.buffer, 0, layout.size()); });
+        }
+    }
+    for (const Placed& target : targets) {
+        EXPECT_TRUE(kit::same_bytes(target.memory.read(), source.mirror));
+    }
+}
+
 TEST_F(Copying, BetweenTwoDevices) {
     NEEDS_TWO_GPUS();
     const Layout layout = repeat(1100, 1600, bytes_at(0, 1000));
@@ -180,6 +204,23 @@ TEST_F(Copying, BetweenTwoDevices) {
         target.at(offset) = source.at(offset);
     }
     EXPECT_TRUE(kit::same_bytes(target.memory.read(), target.mirror));
+}
+
+TEST_F(Copying, VmmThatOnlyAnotherDeviceMayReach) {
+    NEEDS_TWO_GPUS();
+    constexpr std::int64_t kBytes = kit::kGranule;
+    kit::Reservation elsewhere(kBytes);
+    elsewhere.map(0, kBytes, Kind::vmm, 1);
+    const Buffer between =
+        memory::classify(bytes_at(address_of(elsewhere.data()), kBytes), {0, kBytes});
+    EXPECT_EQ(writes_to(between), Writes::anywhere);
+    for (const Kind kind : {Kind::device, Kind::host}) {
+        const Placed source(kind, bytes_at(0, kBytes), 0, 1 + static_cast<std::uint64_t>(kind));
+        const Placed target(kind, bytes_at(0, kBytes), 0, 0);
+        copier.copy(source.buffer, 0, between, 0, kBytes);
+        copier.copy(between, 0, target.buffer, 0, kBytes);
+        EXPECT_TRUE(kit::same_bytes(target.memory.read(), source.mirror)) << kind;
+    }
 }
 
 TEST_F(Copying, AFailedLaunchIsReportedAndTheNextOneWorks) {
