@@ -73,8 +73,12 @@ void Vci::on_message(link::Link& from, const link::Message& message) {
         case Verb::get_reply:
         case Verb::refused:
             return on_get_answered(peer, message);
-        case Verb::data:
         case Verb::failed:
+            if (peer.receives.find(message.subject) == nullptr) {  // it has crossed our FIN
+                return;
+            }
+            [[fallthrough]];
+        case Verb::data:
         case Verb::confirmed:
         case Verb::relay: {
             proto::Receive& receive = receive_of(peer, message.subject);

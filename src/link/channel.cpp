@@ -128,8 +128,8 @@ void Channel::retire(Parcel& parcel, ucs_status_t status) {
     parcels_.destroy(parcel);
     const Parcel* oldest = link.unsent_.empty() ? link.open_ : link.unsent_.front();
     link.left_ = oldest != nullptr ? oldest->number - 1 : link.opened_;
-    if (status != UCS_OK && !closing_) {
-        fault_.keep_first(status_of(status, "a control message"));
+    if (status != UCS_OK) {
+        fail(status_of(status, "a control message"));
     }
 }
 

@@ -119,6 +119,12 @@ class Channel : Immovable {
     [[nodiscard]] bool idle() const { return !has_work() && unsent_ == 0; }
     // Set for good once a message has been lost, or could not be handled.
     [[nodiscard]] const Status& fault() const { return fault_; }
+    // For a failure that would leave a peer waiting.
+    void fail(const Status& status) {
+        if (!closing_) {
+            fault_.keep_first(status);
+        }
+    }
 
     // From now on a peer may be gone, and the failure of a send is no fault.
     void close() { closing_ = true; }

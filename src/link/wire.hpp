@@ -44,7 +44,7 @@ enum class Verb : std::uint16_t {
     get_reply,       // an Rts with that tag
     refused,         // that tag: a status
     data,            // the packed bytes of an eager message
-    failed,          // the bytes sent so far and a status: no more will come
+    failed,          // a status: no more will come
     confirmed,       // nothing: the buffer was unchanged until it had been read
     relay,           // a RelayedPiece
     cts,             // a Cts

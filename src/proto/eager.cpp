@@ -7,25 +7,33 @@
 namespace ucxvmm::proto {
 namespace {
 
-// Does nothing if it must wait for staging.
+// Does nothing if it must wait for staging. It waits only for what this VCI will give back, since
+// nobody may be polling the others.
 void start_packing(Send& send) {
     const Trace trace("eager", "pack");
+    exec::Copier& copier = send.worker.copier;
     const Buffer& buffer = *send.place.buffer;
-    auto lease = buffer.touches_gpu() ? send.worker.copier.try_lease_eager(send.bytes, buffer)
-                                      : exec::heap_lease(send.bytes);
+    auto lease = buffer.touches_gpu() ? copier.try_lease_eager(send.bytes, buffer) : std::nullopt;
+    if (!lease && buffer.touches_gpu() && send.worker.eager_packs > 0) {
+        return;
+    }
+    exec::renew(send.ticket, Route::eager);
     if (lease) {
         send.lease = *std::move(lease);
-        exec::renew(send.ticket, Route::eager);
-        send.worker.copier.pack(buffer, 0, send.lease, send.ticket);
-        send.step = Step::packing;
+        copier.pack(buffer, 0, send.lease, send.ticket);
+    } else {
+        send.lease = exec::heap_lease(send.bytes);
+        copier.copy(buffer, 0, *Buffer::of_host(send.lease.addresses()), 0, send.bytes);
     }
+    send.step = Step::packing;
+    ++send.worker.eager_packs;
 }
 
 void send_packed(Send& send) {
     if (send.status.ok()) {
         send.tell(Verb::data, {send.lease.data, static_cast<std::size_t>(send.bytes)});
     } else {
-        send.tell_status(Verb::failed, send.status, std::int64_t{0});
+        send.tell_status(Verb::failed, send.status);
     }
     send.lease = {};  // a peer that is slow must not hold up the eager sends to others
     send.step = Step::awaiting;
@@ -61,6 +69,7 @@ class Eager final : public Protocol {
         }
         if (send.step == Step::packing && send.ticket->done()) {
             send.status.keep_first(send.ticket->status());
+            --send.worker.eager_packs;
             send_packed(send);
         } else if (send.step == Step::starting && !send.status.ok()) {
             send_packed(send);
@@ -78,8 +87,7 @@ class Eager final : public Protocol {
 
     void handle(Receive& receive, const link::Message& message) const override {
         if (message.verb == Verb::failed) {
-            receive.on_failed(message.body);
-            return;
+            return receive.on_failed(message.body);
         }
         Reader::require(message.verb == Verb::data && !receive.has_data &&
                         std::ssize(message.body.rest()) == receive.announced);

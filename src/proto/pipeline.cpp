@@ -63,6 +63,9 @@ class Pipeline final : public Pipelined {
         }
         const std::int64_t size = piece.range.size();
         const std::int64_t held = receive.peer->fetching_bytes;
+        if (held >= kMostStagedBytes) {
+            return nullptr;
+        }
         auto lease = receive.worker.copier.try_claim(exec::Use::receiving, on_device_,
                                                      {size, size, held}, buffer);
         // It waits only for what its own peer will give back. Other peers may be out of MPI.

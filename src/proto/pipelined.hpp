@@ -45,8 +45,8 @@ struct SentPieces : Extension {
     bool in_one_context = false;
     bool asked_for = false;
     bool anticipating = false;
+    bool given_up = false;
     std::list<Range> unpacked;
-    std::int64_t wanted = 0;
     std::int64_t unsent = 0;
     std::list<SentPiece> packing;
     std::list<SentPiece> posted;

@@ -45,7 +45,8 @@ void fetch_chunks(Receive& receive, ReceivedPieces& pieces) {
     }
 }
 
-// True once the piece is in the buffer, or has failed.
+// True once the piece is in the buffer, or has failed. What a NIC has written to the GPU needs no
+// flush: CUDA orders it before any kernel that is launched afterwards, ours or the program's.
 bool unpack(Receive& receive, ReceivedPiece& piece) {
     if (piece.request.pending()) {
         return false;
@@ -55,6 +56,7 @@ bool unpack(Receive& receive, ReceivedPiece& piece) {
         exec::Copier& copier = receive.worker.copier;
         const Buffer& buffer = *receive.place.buffer;
         receive.status.keep_first(piece.request.status());
+        receive.worker.channel.fail(piece.request.status());  // UCX may not tell the sender
         exec::renew(piece.unpacking, Route::pipeline);
         if (receive.status.ok() && piece.on_heap) {
             copier.unpack(std::span{piece.lease.data, static_cast<std::size_t>(piece.lease.size)},
@@ -91,9 +93,8 @@ void Pipelined::handle(Receive& receive, const link::Message& message) const {
         return on_relay(receive, message.body);
     }
     Reader::require(message.verb == Verb::failed);
-    const std::int64_t sent = receive.on_failed(message.body);
-    Reader::require(sent >= 0 && sent <= receive.bytes);
-    ReceivedPieces::of(receive).outstanding -= receive.bytes - sent;
+    receive.on_failed(message.body);
+    ReceivedPieces::of(receive).outstanding = 0;
 }
 
 // After a failure the remaining pieces are dropped as they come, which lets the sender finish.

@@ -94,8 +94,15 @@ void post_packed(SentPieces& pieces) {
             continue;
         }
         const Trace trace(name_of(piece.route->route()), "send");
-        pieces.unsent -= piece.range.size();
         piece.route->post(send, piece);
+        // UCX may refuse GPU memory that it has registered. The receiver has then seen nothing.
+        if (piece.registration && !piece.request.pending() && !piece.request.status().ok()) {
+            pieces.fall_back(piece.request.status().cause);
+            pieces.unpacked.push_front(piece.range);
+            piece.wanted = false;
+            continue;
+        }
+        pieces.unsent -= piece.range.size();
         auto& next = piece.route == &relay() ? pieces.relayed : pieces.posted;
         next.splice(next.end(), pieces.packing, pieces.packing.begin());
     }
@@ -113,7 +120,7 @@ void on_cts(Send& send, const link::Cts& cts) {
     send.protocol = &route;
     send.route = route.route();
     pieces.asked_for = true;
-    pieces.unsent = pieces.wanted = cts.bytes;
+    pieces.unsent = cts.bytes;
     Range rest{0, cts.bytes};
     for (SentPiece& ahead : pieces.packing) {
         ahead.wanted = ahead.route == &route && rest.covers(ahead.range);
@@ -228,10 +235,11 @@ State Pipelined::progress(Send& send) const {
             pieces.release(posted.front());
         }
         pack_more(pieces);
-        if (!send.status.ok() && pieces.packing.empty() && pieces.relayed.empty() &&
-            pieces.unsent > 0) {
-            send.tell_status(Verb::failed, send.status,
-                             pieces.wanted - std::exchange(pieces.unsent, 0));
+        // No chunk is on its way by now, so this is the last that the receiver hears.
+        if (!send.status.ok() && pieces.packing.empty() && pieces.posted.empty() &&
+            pieces.relayed.empty() && !std::exchange(pieces.given_up, true)) {
+            pieces.unsent = 0;
+            send.tell_status(Verb::failed, send.status);
         }
     }
     const bool packs =

@@ -42,7 +42,12 @@ std::pair<void*, std::size_t> describe(Transfer& transfer, ucp_request_param_t& 
 
 void arrive(Transfer& transfer, ucs_status_t status) {
     transfer.step = Step::arrived;
-    transfer.status.keep_first(link::status_of(status, "a tagged message"));
+    const Status outcome = link::status_of(status, "a tagged message");
+    transfer.status.keep_first(outcome);
+    // The two ends have matched, and the other would wait for ever.
+    if (transfer.peer != nullptr && status != UCS_ERR_MESSAGE_TRUNCATED) {
+        transfer.worker.channel.fail(outcome);
+    }
 }
 
 void on_sent(void* request, ucs_status_t status, void* argument) {

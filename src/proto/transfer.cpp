@@ -30,8 +30,7 @@ State Receive::answer() {
     return State::finished;
 }
 
-std::int64_t Receive::on_failed(Reader in) {
-    const auto sent = in.get<std::int64_t>();
+void Receive::on_failed(Reader in) {
     Status cause = in.get_status();
     Reader::require(!std::exchange(has_data, true) && !cause.ok());
     // A collective passes the same failure on from rank to rank.
@@ -39,7 +38,6 @@ std::int64_t Receive::on_failed(Reader in) {
         cause.cause.insert(0, kWhere);
     }
     status.keep_first(cause);
-    return sent;
 }
 
 }  // namespace ucxvmm::proto

@@ -132,8 +132,8 @@ struct Receive : Transfer, link::Unexpected {
 
     // Sends the FIN.
     State answer();
-    // For the verb of that name. Returns how many bytes the sender has handed over.
-    std::int64_t on_failed(Reader in);
+    // For the verb of that name.
+    void on_failed(Reader in);
 
     std::int64_t announced = 0;  // of which `bytes` fit
     Ref<Source> source;

@@ -218,11 +218,9 @@ void Worker::launch_later(Receive& receive) {
     open_routes_[static_cast<std::size_t>(receive.route)] = true;
 }
 
-bool Worker::alive(const cuda::Context& context) {
-    if (found_alive_ != &context && context.alive()) {
-        found_alive_ = &context;
-    }
-    return found_alive_ == &context;
+bool Worker::alive(const cuda::Context& context) const {
+    return (!open_plans_.empty() && open_plans_.back()->context.get() == &context) ||
+           context.alive();
 }
 
 void Worker::launch_batch() {
@@ -236,7 +234,6 @@ void Worker::launch_batch() {
     batch.receives.take(open_batch_);
     copier.run(open_plans_, batch.ticket);
     open_plans_.clear();
-    found_alive_ = nullptr;
 }
 
 void Worker::finish_batches() {

@@ -54,7 +54,7 @@ class Worker : Immovable {
     // ticket if the launch has failed.
     void launch_later(Receive& receive);
     // The same as context.alive(), but asked once for a launch.
-    bool alive(const cuda::Context& context);
+    [[nodiscard]] bool alive(const cuda::Context& context) const;
     // Runs a send again when its peer has had time to answer, unless something else does first.
     void start_timer(Send& send) { timed_.push_back(send); }
     [[nodiscard]] bool timed_out(const Send& send) const {
@@ -85,6 +85,7 @@ class Worker : Immovable {
     link::Channel channel;
     peer::Exports exports;
     peer::Imports imports;
+    int eager_packs = 0;  // sends that hold eager staging
 
   private:
     struct Batch {
@@ -117,7 +118,6 @@ class Worker : Immovable {
     List<Transfer> open_batch_;
     std::vector<exec::Plan*> open_plans_;
     exec::Routes open_routes_;
-    const cuda::Context* found_alive_ = nullptr;
     std::list<Batch> batches_;
     std::list<Batch> spare_batches_;
 };

@@ -28,6 +28,25 @@ class OneVci : public Loopback {
     std::optional<Node> node;
 };
 
+TEST_F(OneVci, AShortSendDoesNotWaitForStagingThatOthersHold) {
+    kit::Memory from(Kind::device, 1000);
+    const kit::Memory to(Kind::host, from.size());
+    from.write(kit::pattern(from.size(), 1));
+    const Place place = node->vci.find(all_of(from));
+    std::vector<exec::Lease> held;
+    while (auto lease = node->copier.try_lease_eager(place.size(), *place.buffer)) {
+        held.push_back(*std::move(lease));
+    }
+    Operation send;
+    Operation receive;
+    const ucxvmm_source anyone{};
+    node->vci.receive(&anyone, node->vci.find(all_of(to)), &receive);
+    node->vci.send({}, place, 0, &send);
+    node->wait(send);
+    node->wait(receive);
+    EXPECT_TRUE(kit::same_bytes(to.read(), from.read()));
+}
+
 using MatchedByUcx = OneVci;
 
 constexpr ucxvmm_source kSeven{7, ~std::uint64_t{0}, true};
