@@ -59,6 +59,7 @@ test_unit_tests_SOURCES = \
     test/unit/mailbox_test.cpp \
     test/unit/main.cpp \
     test/unit/matching_test.cpp \
+    test/unit/pieces_test.cpp \
     test/unit/plan_test.cpp \
     test/unit/public_test.cpp \
     test/unit/random_layout.hpp \
@@ -77,6 +78,7 @@ test_mpi_tests_SOURCES = \
     test/mpi/allocations.hpp \
     test/mpi/arithmetic_test.cpp \
     test/mpi/collectives_test.cpp \
+    test/mpi/communicators_test.cpp \
     test/mpi/costs_test.cpp \
     test/mpi/datatypes_test.cpp \
     test/mpi/every_collective.cpp \

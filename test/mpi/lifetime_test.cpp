@@ -2,7 +2,7 @@
 #include <atomic>
 #include <thread>
 
-#include "test/mpi/fixture.hpp"
+#include "test/mpi/group.hpp"
 #include "test/support/spinner.hpp"
 
 namespace kit {
@@ -164,6 +164,21 @@ TEST_F(Lifetime, MessagesWorkAfterADeviceReset) {
         MPI_Barrier(comm);
         check(cuDevicePrimaryCtxReset(0));
         use_gpu(0);
+    }
+}
+
+// The first rank's VMM outlives the context in which it had mapped the others' memory.
+TEST_F(Lifetime, AShortAllreduceWorksAfterADeviceReset) {
+    const Numbers<int> numbers({0}, rank() == 0 ? Kind::vmm : Kind::device);
+    for (int round = 0; round < 12; ++round) {
+        copy(numbers.data(), &round, sizeof(round));
+        EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, numbers.data(), 1, MPI_INT, MPI_SUM, comm),
+                  MPI_SUCCESS);
+        EXPECT_EQ(numbers.get(), std::vector{round * ranks()});
+        if (round == 5 && rank() == 0) {
+            check(cuDevicePrimaryCtxReset(0));
+            use_gpu(0);
+        }
     }
 }
 

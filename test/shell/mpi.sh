@@ -27,12 +27,13 @@ mpi-tcp)
         mpi 2 "-Packing.*:Arithmetic.*:Lifetime.*:$elsewhere"
     ;;
 mpi-4-ranks) mpi 4 "$groups:Wildcards.*:*.F1_*:Allocators.Exportable*" ;;
-mpi-odd-ranks) mpi 3 "$groups" && mpi 7 "$groups" ;;
+mpi-odd-ranks) mpi 3 "$groups" && mpi 7 "$groups" && UCXVMM_SAME_NODE=off mpi 3 'Merged.*' ;;
 mpi-algorithms) other_algorithms ;;
 mpi-vcis)
     # Apart, because a VCI that still maps freed memory sends another's message by the relay.
     export MPIR_CVAR_CH4_NUM_VCIS=4 UCX_PROTO_ENABLE=n
-    mpi 2 '*Modes.*:*.F1_*' && mpi 2 "$groups" && mpi 2 'Lifetime.Threads*'
+    mpi 2 '*Modes.*:*.F1_*' && mpi 2 "$groups" && mpi 2 'Lifetime.Threads*' &&
+        MPIR_CVAR_CH4_RESERVE_VCIS=1 mpi 2 'Streams.*'
     ;;
 mpi-staging)
     UCXVMM_DEVICE_STAGING=8M UCXVMM_PINNED_STAGING=8M mpi 2 '*TheRelay*:*HostMemoryOn*:*InOrder'

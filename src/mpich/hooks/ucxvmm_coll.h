@@ -30,9 +30,13 @@ struct task {
 
     MPIR_Request* request;
     bool persistent;
+    int stream_vci; /* which has no lock, so only the thread that polls it may go on; or 0 */
     struct task* prev;
     struct task* next;
 };
+
+/* The vci of a rank of a stream communicator, and otherwise 0. */
+int MPIDI_UCXVMM_stream_vci(MPIR_Comm* comm, int rank);
 
 /* Runs the task, starts it or makes it persistent. Destroys it in the end. */
 int MPIDI_UCXVMM_run(struct task* task, struct call call);

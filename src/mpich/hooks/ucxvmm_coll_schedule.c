@@ -33,12 +33,16 @@ static struct envelope envelope_of(const ucxvmm_group* base, int rank) {
     return (struct envelope){rank, group->tag, group->comm, MPIR_CONTEXT_COLL_OFFSET};
 }
 
-/* Each rank has one for all its messages of these collectives. */
-static int vci_of(MPIR_Comm* comm, int rank) {
+int MPIDI_UCXVMM_stream_vci(MPIR_Comm* comm, int rank) {
     int vci = 0;
     MPIDI_EXPLICIT_VCIS(comm, 0, rank, rank, vci, vci);
+    return vci;
+}
+
+/* Each rank has one for all its messages of these collectives. */
+static int vci_of(MPIR_Comm* comm, int rank) {
     return comm->stream_comm_type != MPIR_STREAM_COMM_NONE
-               ? vci
+               ? MPIDI_UCXVMM_stream_vci(comm, rank)
                : MPIDI_get_vci(DST_VCI_FROM_SENDER, comm, rank, rank, 0);
 }
 

@@ -32,7 +32,8 @@ static struct task* advance_running(void) {
     struct task* task = NULL;
     struct task* later = NULL;
     DL_FOREACH_SAFE(running, task, later) {
-        if (task->advance(task, false)) {
+        if ((task->stream_vci == 0 || task->stream_vci == MPIDI_UCXVMM_served_vci) &&
+            task->advance(task, false)) {
             DL_DELETE(running, task);
             DL_APPEND(over, task);
         }
@@ -66,9 +67,11 @@ void MPIDI_UCXVMM_coll_finalize(void) {
     MPIR_Progress_hook_deregister(progress_hook);
 }
 
-/* MPICH stops the job if it runs out of requests. */
+/* A wait polls the vci of the request's pool. MPICH stops the job if it runs out of requests. */
 static MPIR_Request* create_request(MPIR_Request_kind_t kind, MPIR_Comm* comm) {
-    MPIR_Request* request = MPIDI_UCXVMM_REQUEST_ON(comm, kind);
+    const int vci = MPIDI_UCXVMM_stream_vci(comm, comm->rank);
+    MPIR_Request* request = vci != 0 ? MPIR_Request_create_from_pool_safe(kind, vci, 1)
+                                     : MPIDI_UCXVMM_REQUEST_ON(comm, kind);
     MPIR_Comm_add_ref(comm);
     request->comm = comm;
     return request;
@@ -78,6 +81,7 @@ static MPIR_Request* start(struct task* task, MPIR_Comm* comm) {
     MPIR_Request* request = task->request = create_request(MPIR_REQUEST_KIND__COLL, comm);
     MPIR_Request_add_ref(request);
     task->error = MPI_SUCCESS;
+    task->stream_vci = MPIDI_UCXVMM_stream_vci(comm, comm->rank);
     task->begin(task);
     if (task->advance(task, false)) {
         complete(task);

@@ -20,7 +20,10 @@ void MPIDI_UCXVMM_learn(const MPIR_Comm* comm, int fact) {
 
 int MPIDI_UCXVMM_comm_begun(MPIR_Comm* comm) {
     enum { FAMILY = 1 << MPIR_CONTEXT_PREFIX_SHIFT };
-    for (int member = 0; member < FAMILY; ++member) {
+    /* MPI_Intercomm_merge borrows the other group's prefix, which here may be in use. */
+    *facts_of(comm->recvcontext_id) = 0;
+    const bool heads_family = MPIR_CONTEXT_READ_FIELD(SUBCOMM, comm->recvcontext_id) == 0;
+    for (int member = 0; heads_family && member < FAMILY; ++member) {
         *facts_of(comm->recvcontext_id / FAMILY * FAMILY + member) = 0;
     }
     return MPIDI_UCX_mpi_comm_commit_pre_hook(comm);

@@ -5,15 +5,17 @@
 
 enum { POLLS_PER_COLLECTIVES = 64, POLLS_PER_LAUNCHER = 1 << 16 };
 
+_Thread_local int MPIDI_UCXVMM_served_vci;
+
 /* Where MPICH waits on a window it polls only the vci, and a peer may be waiting for a nonblocking
- * collective first. A stream's own vci serves nothing else. */
+ * collective first. */
 static void serve_collectives(int vci) {
-    if (!MPIDI_VCI_IS_EXPLICIT(vci)) {
-        int made_progress = 0;
-        MPIDI_UCXVMM_unlock(vci);
-        MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_RUN_HOOKS(&made_progress));
-        MPIDI_UCXVMM_lock(vci);
-    }
+    int made_progress = 0;
+    MPIDI_UCXVMM_unlock(vci);
+    MPIDI_UCXVMM_served_vci = vci;
+    MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_RUN_HOOKS(&made_progress));
+    MPIDI_UCXVMM_served_vci = 0;
+    MPIDI_UCXVMM_lock(vci);
 }
 
 /* When a rank aborts, mpiexec may kill its proxy before that has killed the other ranks. They would
@@ -28,12 +30,13 @@ static void end_if_abandoned(void) {
 }
 
 int MPIDI_UCXVMM_progress(int vci, int* made_progress ATTRIBUTE((unused))) {
-    static _Thread_local unsigned polls;
+    static struct { _Alignas(MPL_CACHELINE_SIZE) unsigned polls; } counts[MPIDI_CH4_MAX_VCIS];
     if (vci < 0 || vci >= MPIDI_UCX_global.num_vcis) {
         return MPI_SUCCESS;
     }
     MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_check(ucxvmm_progress(vci)));
-    if (++polls % POLLS_PER_COLLECTIVES == 0) {
+    const unsigned polls = ++counts[vci].polls;
+    if (polls % POLLS_PER_COLLECTIVES == 0) {
         serve_collectives(vci);
         if (polls % POLLS_PER_LAUNCHER == 0) {
             end_if_abandoned();

@@ -34,7 +34,7 @@ static inline int vci_of(struct envelope from) {
     int vci = 0;
     int peer_vci = 0;
     MPIDI_EXPLICIT_VCIS(comm, from.attributes, from.rank, comm->rank, peer_vci, vci);
-    return vci != 0 || peer_vci != 0
+    return vci != 0 || peer_vci != 0 || MPIDI_UCX_global.num_vcis == 1
                ? vci
                : MPIDI_get_vci(DST_VCI_FROM_RECVER, comm, from.rank, comm->rank, from.tag);
 }

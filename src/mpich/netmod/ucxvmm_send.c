@@ -12,7 +12,9 @@ static inline __attribute__((always_inline)) ucxvmm_destination destination_of(s
     int peer_vci = 0;
     MPIDI_EXPLICIT_VCIS(to.comm, to.attributes, self, to.rank, vci, peer_vci);
     if (vci == 0 && peer_vci == 0) {
-        vci = MPIDI_get_vci(SRC_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag);
+        if (MPIDI_UCX_global.num_vcis > 1) { /* spares a division */
+            vci = MPIDI_get_vci(SRC_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag);
+        }
         peer_vci = MPIDI_get_vci(DST_VCI_FROM_SENDER, to.comm, self, to.rank, to.tag);
     }
     const int failure = MPIR_PT2PT_ATTR_GET_ERRFLAG(to.attributes); /* of its collective */
