@@ -126,6 +126,7 @@ src_libcore_la_SOURCES = \
     src/proto/choice.hpp \
     src/proto/direct.cpp \
     src/proto/direct.hpp \
+    src/proto/direct_write.cpp \
     src/proto/eager.cpp \
     src/proto/generic_datatype.cpp \
     src/proto/generic_datatype.hpp \

@@ -18,6 +18,7 @@ extern "C" CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent);
     X(cuDeviceGetAttribute)           \
     X(cuDeviceGetCount)               \
     X(cuDeviceGetName)                \
+    X(cuDeviceGetP2PAttribute)        \
     X(cuDeviceGetUuid)                \
     X(cuDevicePrimaryCtxGetState)     \
     X(cuDevicePrimaryCtxRelease)      \
@@ -71,6 +72,9 @@ extern "C" CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent);
     X(cuThreadExchangeStreamCaptureMode)
 
 namespace ucxvmm::cuda {
+
+// cuda.h names it from 12.3 on. Such a handle is as long as an IPC handle.
+inline constexpr auto kFabricHandle = static_cast<CUmemAllocationHandleType>(8);
 
 // A call that the driver lacks, or every call if there is no driver, returns an error.
 struct Driver {

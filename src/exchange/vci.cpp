@@ -80,12 +80,14 @@ void Vci::on_message(link::Link& from, const link::Message& message) {
             [[fallthrough]];
         case Verb::data:
         case Verb::confirmed:
+        case Verb::written:
         case Verb::relay: {
             proto::Receive& receive = receive_of(peer, message.subject);
             receive.protocol->handle(receive, message);
             return receive.matched ? worker_.run(receive) : void();
         }
         case Verb::cts:
+        case Verb::write:
         case Verb::read:
         case Verb::relayed:
         case Verb::fin:

@@ -254,15 +254,20 @@ void Copier::transfer(const Source& from, const Buffer& to, const TicketPtr& tic
 }
 
 Plan Copier::prepare(std::span<const Source> from, const Buffer& to,
-                     std::span<const std::int64_t> cuts) {
+                     std::span<const std::int64_t> cuts, bool backwards) {
     const std::lock_guard lock(mutex_);
     Engine& engine = engine_for(to.segments.front().mapping);
-    Plan plan{engine.context(), writes_to(to), {}, {}};
+    Plan plan{engine.context(), backwards ? Writes::anywhere : writes_to(to), {}, {}};
+    const auto add = [&](Copy copy) {
+        if (backwards) {
+            std::swap(copy.from, copy.to);
+        }
+        for_each_reordered(copy, [&](const Copy& part) { engine.prepare(part, plan); });
+    };
     for (const Source& source : from) {
         plan.holds.push_back(source.hold);
-        const auto add = [&](const Copy& part) { engine.prepare(part, plan); };
         if (cuts.empty()) {
-            for_each_reordered(copy_of(source, to), add);
+            add(copy_of(source, to));
         }
         std::int64_t begin = 0;
         for (const std::int64_t end : cuts) {
@@ -270,9 +275,7 @@ Plan Copier::prepare(std::span<const Source> from, const Buffer& to,
                 layout::intersection({std::exchange(begin, end), end}, source.stream);
             const layout::Layout part = layout::slice(source.layout, piece);
             if (!layout::intersection(part.span(), source.window).empty()) {
-                for_each_reordered(
-                    {{part, 0, source.window}, {layout::slice(to.layout, piece)}, piece.size()},
-                    add);
+                add({{part, 0, source.window}, {layout::slice(to.layout, piece)}, piece.size()});
             }
         }
     }

@@ -60,8 +60,9 @@ class Copier : Immovable {
     // The same in two steps. The first throws if it fails. The plans of one run share a launch,
     // and must last until the ticket is done.
     // Where both ends are known to be made of parts, `cuts` has the end of each.
+    // A plan that goes backwards writes the sources.
     Plan prepare(std::span<const Source> from, const Buffer& to,
-                 std::span<const std::int64_t> cuts = {});
+                 std::span<const std::int64_t> cuts = {}, bool backwards = false);
     void run(std::span<Plan* const> plans, const TicketPtr& ticket);
 
     // Between any two buffers. Returns when the bytes are there.

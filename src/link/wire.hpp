@@ -5,6 +5,7 @@
 //     eager         rts, data ->                     (<- fin, if synchronous)
 //     speculative   rts ->    <- read    confirmed, or else data ->
 //     direct        rts ->    (<- handle_request    handle_reply ->)    <- fin
+//       over PCIe   rts ->    <- write    written ->    <- fin
 //     relay         rts ->    <- cts    relay ->    <- relayed    <- fin
 //     otherwise     rts ->    <- cts    chunks ->    <- fin
 //
@@ -21,7 +22,7 @@
 
 namespace ucxvmm::link {
 
-inline constexpr std::uint8_t kWireVersion = 5;
+inline constexpr std::uint8_t kWireVersion = 6;
 inline constexpr std::int64_t kEagerBytes = UCXVMM_EAGER_BYTES;
 
 // A VCI of a rank.
@@ -47,6 +48,8 @@ enum class Verb : std::uint16_t {
     failed,          // a status: no more will come
     confirmed,       // nothing: the buffer was unchanged until it had been read
     relay,           // a RelayedPiece
+    written,         // a status
+    write,           // the number of the receive buffer, which the sender is to write
     cts,             // a Cts
     read,            // a Reading
     relayed,         // its range and a status: the staging is free again

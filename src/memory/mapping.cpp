@@ -112,9 +112,11 @@ Mapping mapping_at(std::int64_t address) {
     const Range mapped{found.mapping_start, found.mapping_start + found.mapping_size};
     if (mapping.kind == Kind::vmm_device || mapping.kind == Kind::vmm_host) {
         mapping.addresses = mapped;
+        const std::uint64_t types =
+            found.handle_types & (CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR | cuda::kFabricHandle);
         // A peer imports one reservation, and a handle may reach into the next.
-        mapping.shareable = (found.handle_types & CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) != 0 &&
-                            mapping.allocation.covers(mapped);
+        mapping.shareable = types != 0 && mapping.allocation.covers(mapped);
+        mapping.fabric_only = types == cuda::kFabricHandle;
     }
     if (!mapping.addresses.contains(address)) {  // slack beside a small allocation
         return {};

@@ -32,8 +32,9 @@ struct Mapping {
     std::uint64_t id = 0;
     CUcontext context = nullptr;  // null for memory that belongs to none
     int device = -1;              // whose kernels reach it
-    bool shareable = false;       // by an IPC handle or, for VMM, by a descriptor
-    int home = -1;                // where it lies, which for VMM need not be that device
+    bool shareable = false;  // by an IPC handle or, for VMM, by a descriptor or a fabric handle
+    bool fabric_only = false;
+    int home = -1;  // where it lies, which for VMM need not be that device
 
     // Whether a kernel must move the bytes. The CPU touches only what is known to allow it.
     [[nodiscard]] bool on_gpu() const {

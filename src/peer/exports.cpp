@@ -18,6 +18,10 @@ Shared describe(const memory::Mapping& mapping) {
     UCXVMM_CUDA(cuDeviceGetUuid, &shared.gpu, mapping.home);
     if (mapping.kind != memory::Kind::device) {
         shared.reservation = mapping.allocation;
+        if (mapping.fabric_only) {
+            export_handle(mapping.addresses.begin, cuda::kFabricHandle, &shared.handle);
+            shared.is_fabric_handle = 1;
+        }
         return shared;
     }
     const cuda::Current current(mapping.context);

@@ -23,7 +23,8 @@ struct Shared {
     memory::Range addresses;
     memory::Range reservation;  // empty for an allocation
     CUuuid gpu;
-    CUipcMemHandle handle;  // for an allocation
+    CUipcMemHandle handle;  // for an allocation, or a fabric handle
+    std::uint64_t is_fabric_handle = 0;
 };
 
 // A peer's mapping keeps our memory in being after we free it, so the peer must be told.

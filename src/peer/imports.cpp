@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cuda/driver.hpp"
+#include "layout/host_copy.hpp"
 
 namespace ucxvmm::peer {
 namespace {
@@ -34,6 +35,16 @@ Status open_allocation(const Shared& shared, const cuda::ContextPtr& context, Im
     return {};
 }
 
+// Its ordinal, unless it is this device or is hidden.
+std::optional<CUdevice> other_device(CUdevice own, const CUuuid& gpu) {
+    for (int device = cuda::device_count() - 1; device >= 0; --device) {
+        if (device != own && is_gpu(device, gpu)) {
+            return device;
+        }
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 bool is_gpu(CUdevice device, const CUuuid& gpu) {
@@ -43,15 +54,23 @@ bool is_gpu(CUdevice device, const CUuuid& gpu) {
 }
 
 void require_reach(const cuda::Context& context, const CUuuid& gpu) {
-    for (int device = cuda::device_count() - 1; device >= 0; --device) {
-        int reaches = 1;
-        if (device != context.device() && is_gpu(device, gpu)) {
-            UCXVMM_CUDA(cuDeviceCanAccessPeer, &reaches, context.device(), device);
-        }
-        if (reaches == 0) {
-            throw Error(Code::unsupported, "the two GPUs have no peer access");
-        }
+    int reaches = 1;
+    if (const auto other = other_device(context.device(), gpu)) {
+        UCXVMM_CUDA(cuDeviceCanAccessPeer, &reaches, context.device(), *other);
     }
+    if (reaches == 0) {
+        throw Error(Code::unsupported, "the two GPUs have no peer access");
+    }
+}
+
+// Of the two kinds of link, only NVLink has native atomics.
+bool over_pcie(CUdevice device, const CUuuid& gpu) {
+    int atomics = 1;
+    if (const auto other = other_device(device, gpu)) {
+        UCXVMM_CUDA(cuDeviceGetP2PAttribute, &atomics,
+                    CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, device, *other);
+    }
+    return atomics == 0;
 }
 
 std::optional<Import> Imports::map(std::uint32_t peer, const Shared& shared,
@@ -66,6 +85,12 @@ std::optional<Import> Imports::map(std::uint32_t peer, const Shared& shared,
         added.failure = attempt([&] { require_reach(*context, shared.gpu); });
         if (added.failure.ok() && shared.reservation.empty()) {
             added.failure = open_allocation(shared, context, added.import);
+        } else if (added.failure.ok() && shared.is_fabric_handle != 0) {
+            CUipcMemHandle handle = shared.handle;
+            added.failure = attempt([&] {
+                added.import = map_handle({key, shared}, &handle, cuda::kFabricHandle);
+            });
+            added.lasting = added.failure.code != Code::memory;
         } else if (added.failure.ok()) {
             if (!mailbox_) {
                 mailbox_.emplace();
@@ -97,7 +122,7 @@ std::optional<HandleRequest> Imports::next_request(std::uint32_t peer) {
     return request;
 }
 
-Import Imports::map_handle(const Wanted& wanted, const Descriptor& descriptor) {
+Import Imports::map_handle(const Wanted& wanted, void* exported, CUmemAllocationHandleType type) {
     const auto& [peer, id, context] = wanted.key;
     const auto& [addresses, reservation] =
         std::tie(wanted.shared.addresses, wanted.shared.reservation);
@@ -110,7 +135,7 @@ Import Imports::map_handle(const Wanted& wanted, const Descriptor& descriptor) {
     }
     const auto handle =
         std::make_shared<ImportedHandle>(imported, addresses.begin - reservation.begin,
-                                         addresses.size(), descriptor, context->device());
+                                         addresses.size(), exported, type, context->device());
     return {static_cast<std::int64_t>(handle->address()), handle};
 }
 
@@ -130,7 +155,9 @@ void Imports::on_reply(std::uint32_t peer, const Status& status) {
             if (descriptors.size() != asked) {
                 throw Error(Code::transport, "the peer's descriptors did not all arrive");
             }
-            entry->second.import = map_handle(requests.queue.front(), descriptors[i]);
+            entry->second.import =
+                map_handle(requests.queue.front(), layout::pointer_to(descriptors[i].get()),
+                           CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
         });
     }
 }

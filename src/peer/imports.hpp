@@ -35,6 +35,10 @@ bool is_gpu(CUdevice device, const CUuuid& gpu);
 // the other is named by UUID. One that is hidden from this process is given the benefit of a try.
 void require_reach(const cuda::Context& context, const CUuuid& gpu);
 
+// Whether another GPU is reached over PCIe. CUDA cannot say of one that is hidden from this
+// process.
+bool over_pcie(CUdevice device, const CUuuid& gpu);
+
 class Imports {
   public:
     static constexpr std::size_t kCapacity = 8192;
@@ -77,7 +81,7 @@ class Imports {
         std::uint64_t ticket = 0;
     };
 
-    Import map_handle(const Wanted& wanted, const Descriptor& descriptor);
+    Import map_handle(const Wanted& wanted, void* exported, CUmemAllocationHandleType type);
 
     LeastRecent eviction_;
     std::map<Key, Entry> entries_;

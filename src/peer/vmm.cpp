@@ -19,13 +19,13 @@ ImportedReservation::~ImportedReservation() {
 }
 
 ImportedHandle::ImportedHandle(std::shared_ptr<ImportedReservation> imported, std::int64_t offset,
-                               std::int64_t size, const Descriptor& exported, CUdevice device)
+                               std::int64_t size, void* exported, CUmemAllocationHandleType type,
+                               CUdevice device)
     : imported_(std::move(imported)),
       address_(imported_->base() + static_cast<CUdeviceptr>(offset)),
       size_(static_cast<std::size_t>(size)) {
     CUmemGenericAllocationHandle handle = 0;
-    UCXVMM_CUDA(cuMemImportFromShareableHandle, &handle, layout::pointer_to(exported.get()),
-                CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    UCXVMM_CUDA(cuMemImportFromShareableHandle, &handle, exported, type);
     const CUresult mapped = driver().cuMemMap(address_, size_, 0, handle, 0);
     driver().cuMemRelease(handle);  // the mapping holds the memory
     cuda::check(mapped, "cuMemMap");
@@ -43,14 +43,17 @@ ImportedHandle::~ImportedHandle() {
     driver().cuMemUnmap(address_, size_);
 }
 
-Descriptor export_handle(std::int64_t address) {
+void export_handle(std::int64_t address, CUmemAllocationHandleType type, void* exported) {
     CUmemGenericAllocationHandle handle = 0;
     UCXVMM_CUDA(cuMemRetainAllocationHandle, &handle, layout::pointer_to(address));
-    int number = -1;
-    const CUresult result = driver().cuMemExportToShareableHandle(
-        &number, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    const CUresult result = driver().cuMemExportToShareableHandle(exported, handle, type, 0);
     driver().cuMemRelease(handle);
     cuda::check(result, "cuMemExportToShareableHandle");
+}
+
+Descriptor export_handle(std::int64_t address) {
+    int number = -1;
+    export_handle(address, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, &number);
     return Descriptor(number);
 }
 

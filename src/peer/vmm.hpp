@@ -29,7 +29,8 @@ class ImportedReservation : Immovable {
 class ImportedHandle : Immovable {
   public:
     ImportedHandle(std::shared_ptr<ImportedReservation> imported, std::int64_t offset,
-                   std::int64_t size, const Descriptor& exported, CUdevice device);
+                   std::int64_t size, void* exported, CUmemAllocationHandleType type,
+                   CUdevice device);
     ~ImportedHandle();
 
     [[nodiscard]] CUdeviceptr address() const { return address_; }
@@ -41,6 +42,7 @@ class ImportedHandle : Immovable {
 };
 
 // For the handle that is mapped at one of our own addresses.
+void export_handle(std::int64_t address, CUmemAllocationHandleType type, void* exported);
 Descriptor export_handle(std::int64_t address);
 
 }  // namespace ucxvmm::peer

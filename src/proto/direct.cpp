@@ -12,6 +12,15 @@ namespace {
 
 // A send buffer seldom goes to more places than this at one peer.
 constexpr std::size_t kMostPlans = 8;
+// Asking the sender to write costs two more control messages.
+constexpr std::int64_t kLeastWrittenBytes = std::int64_t{256} << 10;
+
+// What a plan is for. With the serial of our buffer, it makes the plan's key.
+enum class Purpose { read, write, map };
+
+std::uint64_t key_of(const Buffer& buffer, Purpose purpose) {
+    return 4 * buffer.serial + static_cast<std::uint64_t>(purpose);
+}
 
 // `make` is given the peer's memory as the buffer's context sees it. Null while VMM handles are
 // missing.
@@ -79,15 +88,18 @@ class Direct final : public Protocol {
     }
 
     void handle(Send& send, const link::Message& message) const override {
-        pieces().handle(send, message);
+        (message.verb == Verb::write ? direct_write() : pieces()).handle(send, message);
     }
 
     State progress(Receive& receive) const override {
         if (!receive.status.ok() || receive.bytes == 0) {
             return receive.answer();
         }
-        const bool has_read = receive.step == Step::read;
-        const Status status = has_read ? outcome_of_reading(receive) : start_reading(receive);
+        if (receive.bytes >= kLeastWrittenBytes && ask_to_write(receive)) {
+            return State::waiting;
+        }
+        const bool has_read = receive.step == Step::copied;
+        const Status status = has_read ? outcome_of_copying(receive) : start_copying(receive);
         if (status.ok()) {
             return has_read ? receive.answer() : State::waiting;
         }
@@ -99,22 +111,23 @@ class Direct final : public Protocol {
 
 }  // namespace
 
-Status start_reading(Receive& receive) {
-    if (receive.peer->remote) {
+Status start_copying(Transfer& transfer) {
+    if (transfer.peer->remote) {
         return {Code::transport, kRemoteReason};
     }
-    if (!receive.place.buffer) {
+    if (!transfer.place.buffer) {
         return {Code::buffer, "the receive buffer is host memory"};
     }
     return attempt([&] {
-        const Buffer& buffer = *receive.place.buffer;
-        receive.plan =
-            plan_for(*receive.peer, *receive.source, buffer, buffer.serial,
-                     [&](const auto& parts, const cuda::ContextPtr& /*context*/) {
-                         return receive.worker.copier.prepare(parts, buffer, buffer.cuts);
-                     });
-        receive.plan ? receive.worker.launch_later(receive)
-                     : receive.peer->awaiting_handles.push_back(receive);
+        const Buffer& buffer = *transfer.place.buffer;
+        const auto make = [&](const auto& parts, const cuda::ContextPtr& /*context*/) {
+            return transfer.worker.copier.prepare(parts, buffer, buffer.cuts, transfer.sending);
+        };
+        transfer.plan =
+            plan_for(*transfer.peer, *transfer.source, buffer,
+                     key_of(buffer, transfer.sending ? Purpose::write : Purpose::read), make);
+        transfer.plan ? transfer.worker.launch_later(transfer)
+                      : transfer.peer->awaiting_handles.push_back(transfer);
     });
 }
 
@@ -122,29 +135,31 @@ Ref<Plan> map_adjacent(Peer& peer, Source& source, const Buffer& near) {
     if (peer.remote || source.layout.size() != near.layout.size()) {
         throw Error(Code::transport, "the peer is on another node, or its count differs");
     }
-    return plan_for(peer, source, near, ~near.serial, [&](const auto& parts, const auto& context) {
-        if (parts.size() != 1 || !source.layout.contiguous()) {
-            throw Error(Code::buffer, "the peer's bytes lie in several allocations");
-        }
-        // VMM may be located on the host.
-        const bool elsewhere = std::ranges::any_of(source.segments, [&](const auto& one) {
-            return !one.shared.reservation.empty() ||
-                   !peer::is_gpu(context->device(), one.shared.gpu);
+    return plan_for(
+        peer, source, near, key_of(near, Purpose::map),
+        [&](const auto& parts, const auto& context) {
+            if (parts.size() != 1 || !source.layout.contiguous()) {
+                throw Error(Code::buffer, "the peer's bytes lie in several allocations");
+            }
+            // VMM may be located on the host.
+            const bool elsewhere = std::ranges::any_of(source.segments, [&](const auto& one) {
+                return !one.shared.reservation.empty() ||
+                       !peer::is_gpu(context->device(), one.shared.gpu);
+            });
+            return exec::Plan{context,
+                              elsewhere ? exec::Writes::anywhere : exec::Writes::own_memory,
+                              {},
+                              {parts.front().hold}};
         });
-        return exec::Plan{context,
-                          elsewhere ? exec::Writes::anywhere : exec::Writes::own_memory,
-                          {},
-                          {parts.front().hold}};
-    });
 }
 
-Status outcome_of_reading(Receive& receive) {
-    receive.plan = {};
-    if (!receive.ticket) {
+Status outcome_of_copying(Transfer& transfer) {
+    transfer.plan = {};
+    if (!transfer.ticket) {
         return {};
     }
-    receive.source->plans.clear();
-    return std::exchange(receive.ticket, nullptr)->status();
+    transfer.source->plans.clear();
+    return std::exchange(transfer.ticket, nullptr)->status();
 }
 
 const Protocol& direct() {

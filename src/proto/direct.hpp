@@ -5,11 +5,14 @@
 namespace ucxvmm::proto {
 
 // Has a kernel copy the sender's buffer into the receive buffer. Returns why it cannot, or else
-// leaves the receive waiting: for the launch, or for VMM handles and then another call of this.
-Status start_reading(Receive& receive);
+// leaves the transfer waiting: for the launch, or for VMM handles and then another call of this.
+Status start_copying(Transfer& transfer);
 
-// At Step::read.
-Status outcome_of_reading(Receive& receive);
+// At Step::copied.
+Status outcome_of_copying(Transfer& transfer);
+
+// Has the sender write the receive buffer, if that is the faster way. See direct_write.cpp.
+bool ask_to_write(Receive& receive);
 
 // A plan with no jobs, which keeps a peer's adjacent bytes mapped for the context of a buffer of
 // ours. Null while VMM handles are missing. Throws if they cannot be mapped.

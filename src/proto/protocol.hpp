@@ -31,6 +31,7 @@ const Protocol& tagged();
 const Protocol& eager();
 const Protocol& speculative();
 const Protocol& direct();
+const Protocol& direct_write();
 // Stands for every route that the receiver must ask for.
 const Protocol& pieces();
 

@@ -17,12 +17,12 @@ void give_up(Send& send) {
 }
 
 void read_or_decline(Receive& receive) {
-    const bool has_read = receive.step == Step::read;
+    const bool has_read = receive.step == Step::copied;
     bool good = receive.status.ok() && receive.bytes > 0 && !receive.has_data;
     if (has_read) {
-        good = outcome_of_reading(receive).ok();
+        good = outcome_of_copying(receive).ok();
     } else if (good) {
-        if (start_reading(receive).ok()) {
+        if (start_copying(receive).ok()) {
             return;
         }
         good = false;
@@ -83,10 +83,10 @@ class Speculative final : public Protocol {
     }
 
     State progress(Receive& receive) const override {
-        if (receive.step == Step::starting || receive.step == Step::read) {
+        if (receive.step == Step::starting || receive.step == Step::copied) {
             read_or_decline(receive);
         }
-        const bool reading = receive.step == Step::starting || receive.step == Step::reading;
+        const bool reading = receive.step == Step::starting || receive.step == Step::copying;
         return reading ? State::waiting : eager().progress(receive);
     }
 };

@@ -33,7 +33,7 @@ struct Backlog {
     List<Transfer> queued;
 };
 
-// The kernel jobs that copy a peer's buffer into one of ours.
+// The kernel jobs that copy between a peer's buffer and one of ours.
 struct Plan : exec::Plan, Counted {
     std::uint64_t key = 0;     // from the serial of our buffer
     std::int64_t address = 0;  // of the peer's first byte, as our context sees it
@@ -42,6 +42,8 @@ struct Plan : exec::Plan, Counted {
 // A buffer that a peer has defined.
 struct Source : link::SharedBuffer, Counted {
     std::vector<Ref<Plan>> plans;  // the newest last
+    int linked_to = -1;            // the device of ours for which the next was found
+    bool over_pcie = false;
 };
 
 enum class State {
@@ -53,8 +55,8 @@ enum class State {
 enum class Step : std::uint8_t {
     starting,
     packing,
-    reading,  // the peer's memory, by a kernel
-    read,
+    copying,  // from or to the peer's memory, by a kernel
+    copied,
     awaiting,  // the peer's word
     unpacking,
     posted,   // to UCX
@@ -94,6 +96,8 @@ struct Transfer : ListNode<>, Immovable {
     std::uint64_t id = 0;  // the sender's
     std::int64_t bytes = 0;
     std::uint64_t mark = 0;  // of its last control message
+    Ref<Source> source;      // the peer's buffer
+    Ref<Plan> plan;
     exec::TicketPtr ticket;
     Status status;
     Route route = Route::stock;
@@ -136,8 +140,6 @@ struct Receive : Transfer, link::Unexpected {
     void on_failed(Reader in);
 
     std::int64_t announced = 0;  // of which `bytes` fit
-    Ref<Source> source;
-    Ref<Plan> plan;
     Bytes data;
     bool matched = false;
     bool has_data = false;  // all that will come

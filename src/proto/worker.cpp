@@ -210,12 +210,12 @@ void Worker::flush() {
     }
 }
 
-void Worker::launch_later(Receive& receive) {
-    receive.turn = Turn::launched;
-    receive.step = Step::reading;
-    open_batch_.push_back(receive);
-    open_plans_.push_back(&*receive.plan);
-    open_routes_[static_cast<std::size_t>(receive.route)] = true;
+void Worker::launch_later(Transfer& transfer) {
+    transfer.turn = Turn::launched;
+    transfer.step = Step::copying;
+    open_batch_.push_back(transfer);
+    open_plans_.push_back(&*transfer.plan);
+    open_routes_[static_cast<std::size_t>(transfer.route)] = true;
 }
 
 bool Worker::alive(const cuda::Context& context) const {
@@ -231,7 +231,7 @@ void Worker::launch_batch() {
     batches_.splice(batches_.end(), spare_batches_, spare_batches_.begin());
     Batch& batch = batches_.back();
     exec::renew(batch.ticket, std::exchange(open_routes_, {}));
-    batch.receives.take(open_batch_);
+    batch.transfers.take(open_batch_);
     copier.run(open_plans_, batch.ticket);
     open_plans_.clear();
 }
@@ -242,13 +242,13 @@ void Worker::finish_batches() {
         if (!batch->ticket->done()) {
             continue;
         }
-        while (Transfer* receive = batch->receives.pop_front()) {
-            receive->turn = Turn::idle;
-            receive->step = Step::read;
+        while (Transfer* transfer = batch->transfers.pop_front()) {
+            transfer->turn = Turn::idle;
+            transfer->step = Step::copied;
             if (!batch->ticket->status().ok()) {
-                receive->ticket = batch->ticket;
+                transfer->ticket = batch->ticket;
             }
-            run(*receive);
+            run(*transfer);
         }
         spare_batches_.splice(spare_batches_.begin(), batches_, batch);
     }

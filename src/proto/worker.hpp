@@ -50,9 +50,9 @@ class Worker : Immovable {
     // Has the next round of polling do so.
     void wake(Transfer& transfer);
 
-    // The plans of all such receives share a launch. Each then goes on with Step::read, and with a
-    // ticket if the launch has failed.
-    void launch_later(Receive& receive);
+    // The plans of all such transfers share a launch. Each then goes on with Step::copied, and with
+    // a ticket if the launch has failed.
+    void launch_later(Transfer& transfer);
     // The same as context.alive(), but asked once for a launch.
     [[nodiscard]] bool alive(const cuda::Context& context) const;
     // Runs a send again when its peer has had time to answer, unless something else does first.
@@ -90,7 +90,7 @@ class Worker : Immovable {
   private:
     struct Batch {
         exec::TicketPtr ticket;
-        List<Transfer> receives;
+        List<Transfer> transfers;
     };
 
     Peer& find_peer(link::PeerId id);

@@ -88,6 +88,31 @@ TEST_F(Allocators, ExportableHandlesGoDirectInOneLaunch) {
     }
 }
 
+TEST_F(Allocators, VmmWithOnlyAFabricHandleGoesDirect) {
+    CUmemAllocationProp properties{};
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, 0};
+    properties.requestedHandleTypes = static_cast<CUmemAllocationHandleType>(8);
+    CUmemGenericAllocationHandle handle = 0;
+    if (cuMemCreate(&handle, kGranule, &properties, 0) != CUDA_SUCCESS) {
+        GTEST_SKIP() << "needs an IMEX channel";
+    }
+    check(cuMemRelease(handle));
+    Reservation range(2 * kGranule);
+    for (const std::uint64_t seed : {1U, 2U, 3U}) {
+        range.map(0, kGranule, properties);
+        range.map(kGranule, kGranule, properties);
+        std::optional<Failing> refused;
+        if (seed == 3 && simulated()) {
+            refused.emplace("cuMemImportFromShareableHandle");
+        }
+        exchange_at(range.data() + 100, 3 * kGranule / 2, seed,
+                    refused ? staged_route() : best_route());
+        range.unmap(0);
+        range.unmap(kGranule);
+    }
+}
+
 TEST_F(Allocators, TheCpuNeverTouchesHostLocatedVmm) {
     exchange({Kind::vmm_host, {MPI_BYTE, 8}}, {Kind::vmm_host, {MPI_BYTE, 8}}, "eager");
     for (const Type& type : {Type(MPI_BYTE, 4 << 20), Type::strided(kLarge)}) {

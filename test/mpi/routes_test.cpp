@@ -83,6 +83,55 @@ TEST_F(Routes, RanksThatNumberTheGpusDifferently) {
     }
 }
 
+// Run with the ranks on two GPUs that PCIe joins.
+class Pcie : public Pair {
+  protected:
+    static constexpr int kLong = 300'000;
+
+    // Whether this rank has run the kernel.
+    bool launches(const End& from, const End& to) {
+        const Traffic traffic;
+        exchange(from, to, "direct");
+        return traffic.on("direct").launches > 0;
+    }
+};
+
+TEST_F(Pcie, TheSenderWritesALongMessage) {
+    const Type rows = Type::strided(kLong, 200);
+    for (const Kind from : {Kind::device, Kind::vmm}) {
+        for (const Kind to : {Kind::device, Kind::vmm}) {
+            EXPECT_EQ(launches({from, rows}, {to, Type::strided(kLong, 1000)}), sender);
+        }
+    }
+    EXPECT_EQ(launches({Kind::device, rows}, {Kind::device, Type::scattered(kLong)}), sender);
+}
+
+TEST_F(Pcie, TheReceiverReadsOtherwise) {
+    const End rows{Kind::device, Type::strided(kLong, 200)};
+    const End few{Kind::device, Type::strided(kLarge)};
+    EXPECT_EQ(launches(few, few), !sender);
+    EXPECT_EQ(launches(rows, {Kind::pool, rows.type}), !sender);
+    EXPECT_EQ(launches(rows, {Kind::device, rows.type.times(2)}), !sender);
+    for (const char* call : {"cuIpcOpenMemHandle", "cuLaunchKernel"}) {
+        const Failing failing(call, 0, sender ? 1 : 0);
+        EXPECT_EQ(launches(rows, rows), !sender) << call;
+    }
+}
+
+TEST_F(Pcie, TwoBuffersTradePlacesAndAreRemapped) {
+    const Type rows = Type::strided(kLong, 200);
+    Array array(Kind::vmm, rows);
+    for (std::uint64_t round = 1; round <= 6; ++round) {
+        const bool sends = sender == (round % 2 == 0);
+        array.refill(sends ? round : 0);
+        if (round % 3 == 0) {
+            array.remap();
+        }
+        EXPECT_EQ(sends ? send(array) : receive(array), MPI_SUCCESS);
+        EXPECT_TRUE(array.holds(message_of(rows, round))) << round;
+    }
+}
+
 TEST_F(Routes, AFailureOnOneSideIsAnErrorOnBoth) {
     NEEDS_SIMULATED_DRIVER("to fail a call");
     for (const bool at_sender : {true, false}) {

@@ -270,6 +270,17 @@ CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice dev) {
     });
 }
 
+CUresult cuDeviceGetP2PAttribute(int* value, CUdevice_P2PAttribute attrib, CUdevice srcDevice,
+                                 CUdevice dstDevice) {
+    return call(__func__, [&] {
+        require(attrib == CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED);
+        require(sim::physical_device(srcDevice) != sim::physical_device(dstDevice),
+                CUDA_ERROR_INVALID_DEVICE);
+        const char* link = std::getenv("CUDA_SIM_LINK");
+        *value = link == nullptr || std::strcmp(link, "pcie") != 0 ? 1 : 0;
+    });
+}
+
 CUresult cuDeviceCanAccessPeer(int* canAccessPeer, CUdevice dev, CUdevice peerDev) {
     return call(__func__, [&] {
         *canAccessPeer = sim::can_reach(dev, sim::physical_device(peerDev)) ? 1 : 0;

@@ -22,12 +22,12 @@ namespace {
 CUdeviceptr allocate(Kind kind, std::size_t size, bool from_pool = false) {
     require(size > 0);
     CUcontext context = sim::current_context()->owner;
-    return address_space().add(
-        {{0, size},
-         kind,
-         from_pool ? nullptr : context,
-         context->device,
-         Physical::create(size, sim::physical_device(context->device), kind == Kind::device)});
+    return address_space().add({{0, size},
+                                kind,
+                                from_pool ? nullptr : context,
+                                context->device,
+                                Physical::create(size, sim::physical_device(context->device),
+                                                 kind == Kind::device ? 1 : 0)});
 }
 
 sim::Region region_of(std::uintptr_t address, std::initializer_list<Kind> kinds) {

@@ -63,11 +63,11 @@ struct Physical::Store {
     }
 };
 
-std::shared_ptr<Physical> Physical::create(std::size_t size, int device, bool exportable) {
+std::shared_ptr<Physical> Physical::create(std::size_t size, int device, int exportable) {
     Store& store = Store::of(getpid(), -1);
     require(size <= kDeviceBytes - store.ledger->bytes_in_use, CUDA_ERROR_OUT_OF_MEMORY);
     const Token token{getpid(), store.file, ++store.ledger->slots_taken * kDeviceBytes,
-                      size,     device,     exportable ? 1 : 0};
+                      size,     device,     exportable};
     store.holders(token) = 1;
     store.ledger->bytes_in_use += size;
     return std::make_shared<Physical>(store, token);

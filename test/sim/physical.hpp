@@ -25,12 +25,12 @@ class Physical {
         std::int32_t file;
         std::uint64_t offset;
         std::uint64_t size;
-        std::int32_t device;  // physical; -1 for the host
-        std::int32_t exportable;
-        std::uint64_t address;  // in the owner, once it has an IPC handle
+        std::int32_t device;      // physical; -1 for the host
+        std::int32_t exportable;  // by these types of handle
+        std::uint64_t address;    // in the owner, once it has an IPC handle
     };
 
-    static std::shared_ptr<Physical> create(std::size_t size, int device, bool exportable);
+    static std::shared_ptr<Physical> create(std::size_t size, int device, int exportable);
     static std::shared_ptr<Physical> open(const Token& token);
 
     // Of this process's allocations, including those that only its peers still hold.

@@ -55,9 +55,8 @@ void answer(CUpointer_attribute attribute, void* data, const std::optional<Regio
         case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
             return put(data, region.kind == Kind::pool ? &default_pool : nullptr);
         case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
-            return put(data, region.kind == Kind::vmm && region.memory->token().exportable != 0
-                                 ? std::uint64_t{CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR}
-                                 : 0);
+            return put(data, static_cast<std::uint64_t>(
+                                 region.kind == Kind::vmm ? region.memory->token().exportable : 0));
         default:
             throw sim::Failure{CUDA_ERROR_INVALID_VALUE};
     }

@@ -2,6 +2,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstring>
+
 #include "test/sim/address_space.hpp"
 #include "test/sim/calls.hpp"
 #include "test/sim/device.hpp"
@@ -52,9 +54,9 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
     return call(__func__, [&] {
         require(size > 0 && size % sim::kGranule == 0);
         const bool on_device = prop->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-        auto memory = Physical::create(
-            size, on_device ? sim::physical_device(prop->location.id) : -1,
-            prop->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+        auto memory =
+            Physical::create(size, on_device ? sim::physical_device(prop->location.id) : -1,
+                             static_cast<int>(prop->requestedHandleTypes));
         *handle = reinterpret_cast<std::uintptr_t>(
             new Handle{std::move(memory), on_device ? prop->location.id : 0});
     });
@@ -129,13 +131,17 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void*
     });
 }
 
-// The descriptor is a file that holds the token.
+// A fabric handle holds the token, and so does the file of a descriptor.
 CUresult cuMemExportToShareableHandle(void* shareableHandle, CUmemGenericAllocationHandle handle,
-                                      CUmemAllocationHandleType /*type*/,
+                                      CUmemAllocationHandleType type,
                                       unsigned long long /*flags*/) {
     return call(__func__, [&] {
         const Physical::Token& token = handle_of(handle)->memory->token();
-        require(token.exportable != 0);
+        require((token.exportable & type) != 0);
+        if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
+            std::memcpy(shareableHandle, &token, sizeof(token));
+            return;
+        }
         const int file = memfd_create("simulated GPU handle", MFD_CLOEXEC);
         require(write(file, &token, sizeof(token)) == sizeof(token), CUDA_ERROR_OPERATING_SYSTEM);
         *static_cast<int*>(shareableHandle) = file;
@@ -143,11 +149,15 @@ CUresult cuMemExportToShareableHandle(void* shareableHandle, CUmemGenericAllocat
 }
 
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* osHandle,
-                                        CUmemAllocationHandleType /*type*/) {
+                                        CUmemAllocationHandleType type) {
     return call(__func__, [&] {
         Physical::Token token{};
-        const auto file = static_cast<int>(reinterpret_cast<std::intptr_t>(osHandle));
-        require(pread(file, &token, sizeof(token), 0) == sizeof(token));
+        if (type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
+            const auto file = static_cast<int>(reinterpret_cast<std::intptr_t>(osHandle));
+            require(pread(file, &token, sizeof(token), 0) == sizeof(token));
+        } else {
+            std::memcpy(&token, osHandle, sizeof(token));
+        }
         *handle = reinterpret_cast<std::uintptr_t>(new Handle{Physical::open(token), 0});
     });
 }

@@ -119,6 +119,12 @@ void Reservation::map(std::size_t offset, std::size_t size, Kind kind, int home)
         constexpr int kHostNuma = 3;  // cuda.h names it from 12.2 on
         properties.location = {static_cast<CUmemLocationType>(kHostNuma), 0};
     }
+    map(offset, size, properties);
+}
+
+void Reservation::map(std::size_t offset, std::size_t size, const CUmemAllocationProp& properties) {
+    CUdevice device = 0;
+    check(cuCtxGetDevice(&device));
     CUmemGenericAllocationHandle handle = 0;
     check(cuMemCreate(&handle, size, &properties, 0));
     check(cuMemMap(base_ + offset, size, 0, handle, 0));

@@ -65,6 +65,7 @@ class Reservation {
 
     // The memory lies on that device too, unless `home` names another.
     void map(std::size_t offset, std::size_t size, Kind kind, int home = -1);
+    void map(std::size_t offset, std::size_t size, const CUmemAllocationProp& properties);
     void unmap(std::size_t offset);
     // Puts new handles in the place of those that are mapped.
     void renew(Kind kind);
