@@ -38,6 +38,11 @@ EXTRA_LTLIBRARIES += test/profiler.la
 test_profiler_la_SOURCES = test/profiler.cpp
 test_profiler_la_LDFLAGS = $(PRELOAD_LINKING)
 
+EXTRA_LTLIBRARIES += test/for_ucx.la
+test_for_ucx_la_SOURCES = test/sim/for_ucx.cpp
+test_for_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
+test_for_ucx_la_LDFLAGS = $(PRELOAD_LINKING)
+
 ## Tests are built without optimisation, which would take minutes more.
 test/unit/%.o test/mpi/%.o: CXXFLAGS += -O0 -g1
 

@@ -71,6 +71,15 @@ int device_reaching(std::int64_t address, int likely) {
     return -1;
 }
 
+// 0 if the driver does not tell.
+std::uint64_t attribute_at(std::int64_t address, CUpointer_attribute name) {
+    std::uint64_t found = 0;
+    void* value = &found;
+    const CUresult result =
+        cuda::driver().cuPointerGetAttributes(1, &name, &value, static_cast<CUdeviceptr>(address));
+    return result == CUDA_SUCCESS ? found : 0;
+}
+
 Kind kind_of(const Attributes& found) {
     if (found.managed != 0) {
         return Kind::managed;
@@ -115,6 +124,8 @@ Mapping mapping_at(std::int64_t address) {
         // A peer imports one reservation, and a handle may reach into the next.
         mapping.shareable = (found.handle_types & CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) != 0 &&
                             mapping.allocation.covers(mapped);
+        mapping.for_rdma =
+            attribute_at(address, CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE) != 0;
     }
     if (!mapping.addresses.contains(address)) {  // slack beside a small allocation
         return {};
@@ -129,12 +140,7 @@ Mapping mapping_at(std::int64_t address) {
 }
 
 std::uint64_t id_at(std::int64_t address) {
-    std::uint64_t id = 0;
-    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_BUFFER_ID;
-    void* value = &id;
-    const CUresult result =
-        cuda::driver().cuPointerGetAttributes(1, &name, &value, static_cast<CUdeviceptr>(address));
-    return result == CUDA_SUCCESS ? id : 0;
+    return attribute_at(address, CU_POINTER_ATTRIBUTE_BUFFER_ID);
 }
 
 bool cpu_can_read(std::int64_t address) {

@@ -34,6 +34,9 @@ struct Mapping {
     int device = -1;
     bool shareable = false;  // by an IPC handle or, for VMM, by a descriptor
 
+    // False for a VMM handle that was not created for GPUDirect RDMA.
+    bool for_rdma = true;
+
     // Whether a kernel must move the bytes. The CPU touches only what is known to allow it.
     [[nodiscard]] bool on_gpu() const {
         return kind != Kind::host && kind != Kind::pinned && kind != Kind::hole;

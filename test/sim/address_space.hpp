@@ -37,6 +37,7 @@ struct Region {
     unsigned reachable_from = 0;       // VMM: a bit for each device
     int opened = 1;                    // imported: by how many calls
     std::uint64_t id = 0;
+    bool for_rdma = false;  // VMM
 };
 
 class AddressSpace {

@@ -127,8 +127,15 @@ CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, CUdevice dev) 
         if (attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) {
             // Few make each thread loop. Many make a huge copy run through memory in order.
             *pi = std::getenv("CUDA_SIM_WIDE") != nullptr ? 1 << 20 : 2;
+        } else if (attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) {
+            *pi = 9;
+        } else if (attrib == CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID ||
+                   attrib == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID ||
+                   attrib == CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID) {
+            *pi = sim::physical_device(dev);
         } else {
-            require(attrib == CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
+            require(attrib == CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM ||
+                    attrib == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
             *pi = 1;
         }
     });
@@ -236,7 +243,10 @@ CUresult cuCtxPushCurrent(CUcontext ctx) {
 CUresult cuCtxPopCurrent(CUcontext* pctx) {
     return call(__func__, [&] {
         require(stack().size > 0, CUDA_ERROR_INVALID_CONTEXT);
-        *pctx = stack().contexts.at(--stack().size);
+        --stack().size;
+        if (pctx != nullptr) {
+            *pctx = stack().contexts.at(stack().size);
+        }
     });
 }
 

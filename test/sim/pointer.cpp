@@ -52,6 +52,8 @@ void answer(CUpointer_attribute attribute, void* data, const std::optional<Regio
             return put(data, mapping.size);
         case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
             return put(data, region.kind == Kind::device);
+        case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
+            return put(data, region.kind == Kind::device || region.for_rdma);
         case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
             return put(data, region.kind == Kind::pool ? &default_pool : nullptr);
         case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:

@@ -16,6 +16,7 @@ namespace {
 struct Handle {
     std::shared_ptr<Physical> memory;
     int device;
+    bool for_rdma = false;
 };
 
 Handle* handle_of(CUmemGenericAllocationHandle handle) {
@@ -56,7 +57,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
             size, on_device ? sim::physical_device(prop->location.id) : -1,
             prop->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
         *handle = reinterpret_cast<std::uintptr_t>(
-            new Handle{std::move(memory), on_device ? prop->location.id : 0});
+            new Handle{std::move(memory), on_device ? prop->location.id : 0,
+                       prop->allocFlags.gpuDirectRDMACapable != 0});
     });
 }
 
@@ -90,7 +92,9 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
         require(address_space().reservation_at(ptr) &&
                 address_space().reservation_at(ptr + size - 1) && ptr % sim::kGranule == 0);
         require(offset == 0 && size == mapped.memory->token().size, CUDA_ERROR_NOT_SUPPORTED);
-        address_space().add({{ptr, size}, sim::Kind::vmm, nullptr, mapped.device, mapped.memory});
+        sim::Region region{{ptr, size}, sim::Kind::vmm, nullptr, mapped.device, mapped.memory};
+        region.for_rdma = mapped.for_rdma;
+        address_space().add(region);
     });
 }
 
@@ -125,7 +129,8 @@ CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* addr) {
     return call(__func__, [&] {
         const sim::Region region = mapping_at(reinterpret_cast<CUdeviceptr>(addr));
-        *handle = reinterpret_cast<std::uintptr_t>(new Handle{region.memory, region.device});
+        *handle = reinterpret_cast<std::uintptr_t>(
+            new Handle{region.memory, region.device, region.for_rdma});
     });
 }
 

@@ -115,6 +115,10 @@ void Reservation::map(std::size_t offset, std::size_t size, Kind kind) {
     properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
     if (kind == Kind::vmm) {
         properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+        int rdma = 0;
+        check(cuDeviceGetAttribute(
+            &rdma, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, device));
+        properties.allocFlags.gpuDirectRDMACapable = rdma != 0 ? 1 : 0;
     } else if (kind == Kind::vmm_host) {
         constexpr int kHostNuma = 3;  // cuda.h names it from 12.2 on
         properties.location = {static_cast<CUmemLocationType>(kHostNuma), 0};
