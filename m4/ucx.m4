@@ -1,7 +1,7 @@
 AC_DEFUN([UCXVMM_UCX], [
     AC_ARG_WITH([ucx], [AS_HELP_STRING([--with-ucx=DIR], [UCX, with or without its CUDA support])])
     AC_MSG_CHECKING([for UCX 1.13 or later])
-    UCXVMM_DEPENDENCY([UCX], [$with_ucx], [-lucp -luct -lucs], [[
+    UCXVMM_DEPENDENCY([UCX], [$with_ucx], [-lucp -luct -lucs -lucm], [[
         #include <ucp/api/ucp.h>
         static_assert(UCP_API_VERSION >= UCP_VERSION(1, 13));
     ]], [[ucp_get_version_string();]],

@@ -10,8 +10,8 @@ namespace ucxvmm::api {
 Runtime::Runtime(const ucxvmm_job& job)
     : job_(job),
       types_(job.define_type),
-      registrar_(registration::abilities(),
-                 registration::ucx_mapper(job.context, registration::abilities())),
+      registrar_(registration::abilities(job.context),
+                 registration::ucx_mapper(job.context, registration::abilities(job.context))),
       buffers_(types_, own_, true) {}
 
 void Runtime::start(const ucxvmm_job& job) {

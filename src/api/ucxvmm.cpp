@@ -159,7 +159,7 @@ ucxvmm_code ucxvmm_register(ucp_context_h context, void* address, size_t size,
             throw ucxvmm::Error(ucxvmm::Code::argument, "the context or the address is null");
         }
         const std::int64_t first = layout::address_of(address);
-        const registration::Abilities& abilities = registration::abilities();
+        const registration::Abilities abilities = registration::abilities(context);
         out = new ucxvmm_registration{
             registration::register_once({first, first + amount(size)}, abilities,
                                         registration::ucx_mapper(context, abilities))};

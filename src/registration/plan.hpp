@@ -18,7 +18,8 @@ using memory::Range;
 
 struct Abilities {
     bool ucx_knows_cuda = false;
-    // UCX's protocols of before 1.16 may ignore the registration that they are given, and pin.
+    // UCX's protocols of before 1.16 may ignore the registration that they are given. They find the
+    // type of the memory for themselves, which for VMM they get wrong, and they pin.
     bool ucx_keeps_to_handles = false;
     bool nic_reaches_gpu = false;
     bool on_demand = false;
@@ -28,6 +29,7 @@ struct UcxFacts {
     bool knows_cuda = false;
     unsigned minor_version = 0;
     bool old_protocols = false;  // by the user's choice
+    bool no_dmabufs = false;     // of GPU memory, whatever the NICs would take
 };
 
 Abilities abilities_of(const UcxFacts& ucx, std::span<const Nic> nics, Choice gpudirect);

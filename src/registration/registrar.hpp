@@ -12,7 +12,6 @@
 
 #include "base/error.hpp"
 #include "base/immovable.hpp"
-#include "base/least_recent.hpp"
 #include "registration/plan.hpp"
 
 namespace ucxvmm::registration {
@@ -35,12 +34,12 @@ Handle register_once(Range request, const Abilities& abilities, const Mapper& ma
 class Registrar : Immovable {
   public:
     static constexpr std::size_t kCapacity = 1024;
+    static constexpr std::int64_t kBudget = std::int64_t{32} << 30;
 
     Registrar(const Abilities& abilities, Mapper mapper, std::size_t capacity = kCapacity)
-        : abilities_(abilities), mapper_(std::move(mapper)), eviction_(capacity) {}
+        : abilities_(abilities), mapper_(std::move(mapper)), capacity_(capacity) {}
 
-    // Throws if the range cannot be registered. A failure is remembered as long as the memory
-    // lasts.
+    // Throws if the range cannot be registered. It is then tried again, ever more rarely.
     Handle cover(Range request);
 
     // Lets go of what has been freed, since a registration keeps memory in being.
@@ -59,17 +58,21 @@ class Registrar : Immovable {
         Handle handle;
         Status failure;
         std::uint64_t last_use = 0;
+        std::uint64_t refusals = 0;
 
         [[nodiscard]] bool current(Range part) const;
     };
 
-    using Entries = std::map<std::int64_t, Entry>;  // disjoint, by the end of their range
+    using Entries = std::map<std::int64_t, Entry>;  // by the start of their range
 
-    Entries::iterator add(Range request);
+    Entry& add(Range request, std::uint64_t refusals);
+    [[nodiscard]] std::int64_t bytes() const;
+    bool evict_one();
 
     Abilities abilities_;
     Mapper mapper_;
-    LeastRecent eviction_;
+    std::size_t capacity_;
+    std::int64_t budget_ = kBudget;
     std::mutex mutex_;
     Entries entries_;
     std::uint64_t clock_ = 0;

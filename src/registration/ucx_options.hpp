@@ -1,8 +1,9 @@
-// The options that make an unpatched UCX keep to the plan.
+// What a UCX can do, and the options that make an unpatched one keep to the plan.
 #pragma once
 
 #include <ucp/api/ucp.h>
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,20 +12,26 @@
 namespace ucxvmm::registration {
 
 struct UcxOption {
-    std::string name;  // without UCX_
+    std::string name;  // in the environment, after UCX_
+    std::string key;   // for ucp_config_modify()
     std::string value;
     std::string fault;  // what goes wrong without it
 };
 
-// Of the UCX that is loaded.
-UcxFacts probe_ucx();
+// As the environment and ucx.conf set it.
+std::shared_ptr<ucp_config_t> read_config();
 
-// Of this process, found on the first call.
-const Abilities& abilities();
+// A context has only the transports and devices that its configuration selects.
+UcxFacts probe_ucx(ucp_context_h context);
+std::vector<Nic> nics_of(ucp_context_h context);
+Abilities abilities(ucp_context_h context);
 
-std::vector<UcxOption> options_for(const UcxFacts& ucx, bool on_demand);
+// Whether to ask for on-demand paging, before there is a context.
+bool wants_on_demand();
 
-// Warns once for each of the user's own settings that it overrides.
+std::vector<UcxOption> options_for(const ucp_config_t* config, bool on_demand);
+
+// Warns once for each setting in the environment that it overrides.
 void apply_options(ucp_config_t* config);
 
 }  // namespace ucxvmm::registration

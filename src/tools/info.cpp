@@ -1,5 +1,8 @@
 // ucxvmm-info: what ucxvmm finds on this machine, and what it would do with each kind of memory.
+#include <unistd.h>
+
 #include <array>
+#include <cstdio>
 #include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -62,9 +65,31 @@ Json gpus() {
     return all;
 }
 
-Json nics() {
+std::shared_ptr<ucp_context> start_ucx() {
+    const auto config = registration::read_config();
+    registration::apply_options(config.get());
+    const ucp_params_t parameters{UCP_PARAM_FIELD_FEATURES, UCP_FEATURE_RMA};
+    ucp_context_h context = nullptr;
+    if (const ucs_status_t status = ucp_init(&parameters, config.get(), &context);
+        status != UCS_OK) {
+        throw Error(Code::transport, "UCX does not start: ", ucs_status_string(status));
+    }
+    return {context, ucp_cleanup};
+}
+
+Json ucx(const registration::UcxFacts& facts) {
+    Json all = {{"version", ucp_get_version_string()}, {"cuda", facts.knows_cuda}};
+    if (facts.minor_version < 18) {
+        all["better"] =
+            text(facts.minor_version < 16 ? "1.16 lets a NIC move GPU memory, and " : "",
+                 "1.18 lets a NIC move managed memory");
+    }
+    return all;
+}
+
+Json nics(ucp_context_h context) {
     Json all = Json::array();
-    for (const registration::Nic& nic : registration::probe_nics()) {
+    for (const registration::Nic& nic : registration::nics_of(context)) {
         all.push_back({{"name", nic.name},
                        {"odp", nic.on_demand},
                        {"dmabuf", nic.dmabuf},
@@ -75,8 +100,8 @@ Json nics() {
 
 Json workarounds() {
     Json all = Json::array();
-    for (const auto& [name, value, fault] : registration::options_for(
-             registration::probe_ucx(), registration::abilities().on_demand)) {
+    for (const auto& [name, key, value, fault] : registration::options_for(
+             registration::read_config().get(), registration::wants_on_demand())) {
         all.push_back({{"option", text("UCX_", name, '=', value)}, {"otherwise", fault}});
     }
     return all;
@@ -87,7 +112,7 @@ Json route(std::string_view name, const std::string& reason) {
 }
 
 // For a large contiguous message into GPU memory.
-Json routes_of(const Sample& sample) {
+Json routes_of(const Sample& sample, const registration::Abilities& abilities) {
     static int any_context;
     memory::Mapping mapping{sample.kind};
     mapping.shareable = sample.exportable;
@@ -97,7 +122,7 @@ Json routes_of(const Sample& sample) {
         return {{"kind", sample.name}, {"same_node", stock}, {"other_node", stock}};
     }
     const memory::Buffer buffer{layout::bytes_at(0, 1 << 24), {{mapping, {}}}};
-    const auto far = proto::choose_nic_path(buffer, registration::abilities());
+    const auto far = proto::choose_nic_path(buffer, abilities);
     const bool staged = settings().device_staging > 0;
     const Json other_node =
         far.path == proto::NicPath::in_place
@@ -113,7 +138,7 @@ Json routes_of(const Sample& sample) {
             {"other_node", other_node}};
 }
 
-Json checks() {
+Json checks(ucp_context_h context) {
     Json all = Json::array();
     if (cuda::device_count() == 0) {
         all.push_back({{"gpu", nullptr},
@@ -123,7 +148,8 @@ Json checks() {
     }
     for (int device = 0; device < cuda::device_count(); ++device) {
         for (const Sample& sample : kSamples) {
-            const auto [status, remark] = check_kind(sample.kind, sample.exportable, device);
+            const auto [status, remark] =
+                check_kind(sample.kind, sample.exportable, device, context);
             all.push_back({{"gpu", device},
                            {"kind", sample.name},
                            {"ok", status.ok()},
@@ -141,15 +167,15 @@ Json report(bool check) {
     }
     all["driver"] = driver_version();
     all["gpus"] = gpus();
-    all["nics"] = nics();
-    all["ucx"] = {{"version", ucp_get_version_string()},
-                  {"cuda", registration::abilities().ucx_knows_cuda}};
+    const auto context = start_ucx();
+    all["nics"] = nics(context.get());
+    all["ucx"] = ucx(registration::probe_ucx(context.get()));
     all["workarounds"] = workarounds();
     for (const Sample& sample : kSamples) {
-        all["memory"].push_back(routes_of(sample));
+        all["memory"].push_back(routes_of(sample, registration::abilities(context.get())));
     }
     if (check) {
-        all["checks"] = checks();
+        all["checks"] = checks(context.get());
     }
     return all;
 }
@@ -189,7 +215,12 @@ int run(std::span<char*> arguments) {
         }
         (argument == "--check" ? check : json) = true;
     }
+    // UCX writes its warnings to standard output.
+    const int output = dup(STDOUT_FILENO);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
     const Json all = report(check);
+    static_cast<void>(std::fflush(stdout));
+    dup2(output, STDOUT_FILENO);
     if (json) {
         std::cout << all.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
     } else {

@@ -47,6 +47,10 @@ CUdeviceptr map_two_handles(Kind kind, bool exportable, int device, Cleanup& cle
     properties.location = kind == Kind::vmm_host
                               ? CUmemLocation{static_cast<CUmemLocationType>(kHostNuma), 0}
                               : access.location;
+    int rdma = 0;
+    UCXVMM_CUDA(cuDeviceGetAttribute, &rdma,
+                CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, device);
+    properties.allocFlags.gpuDirectRDMACapable = kind == Kind::vmm_device && rdma != 0 ? 1 : 0;
     CUdeviceptr base = 0;
     UCXVMM_CUDA(cuMemAddressReserve, &base, kBytes, 0, 0, 0);
     cleanup.add([=] { driver().cuMemAddressFree(base, kBytes); });
@@ -120,23 +124,7 @@ void export_all(memory::Range addresses) {
 }
 
 // Memory that the plan leaves to staging is no fault.
-std::string try_registering(void* memory, Cleanup& cleanup) {
-    ucp_config_t* config = nullptr;
-    ucp_context_h context = nullptr;
-    ucp_params_t parameters{};
-    parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
-    parameters.features = UCP_FEATURE_RMA;
-    ucs_status_t status = ucp_config_read(nullptr, nullptr, &config);
-    if (status == UCS_OK) {
-        cleanup.add([=] { ucp_config_release(config); });
-        require(ucxvmm_configure_ucx(config));
-        status = ucp_init(&parameters, config, &context);
-    }
-    if (status != UCS_OK) {
-        throw Error(Code::transport, "UCX does not start: ", ucs_status_string(status));
-    }
-    cleanup.add([=] { ucp_cleanup(context); });
-
+std::string try_registering(void* memory, ucp_context_h context) {
     ucxvmm_registration* registration = nullptr;
     const ucxvmm_code code = ucxvmm_register(context, memory, kBytes, &registration);
     if (code == UCXVMM_ERR_UNSUPPORTED) {
@@ -149,7 +137,7 @@ std::string try_registering(void* memory, Cleanup& cleanup) {
 
 }  // namespace
 
-Finding check_kind(Kind kind, bool exportable, int device) {
+Finding check_kind(Kind kind, bool exportable, int device, ucp_context_h context) {
     Finding finding;
     finding.status = attempt([&] {
         const cuda::PrimaryContext primary(device);
@@ -165,7 +153,7 @@ Finding check_kind(Kind kind, bool exportable, int device) {
             export_all({address, address + static_cast<std::int64_t>(kBytes)});
         }
         finding.remark = text("copied, ", mapping.shareable ? "exported, " : "",
-                              try_registering(layout::pointer_to(address), cleanup));
+                              try_registering(layout::pointer_to(address), context));
     });
     return finding;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ucp/api/ucp.h>
+
 #include <string>
 
 #include "base/error.hpp"
@@ -14,6 +16,6 @@ struct Finding {
 
 // Allocates memory of this kind on a device, and has it classified, copied, exported and
 // registered.
-Finding check_kind(memory::Kind kind, bool exportable, int device);
+Finding check_kind(memory::Kind kind, bool exportable, int device, ucp_context_h context);
 
 }  // namespace ucxvmm::tools

@@ -156,11 +156,6 @@ a_static_cuda_runtime_gets_fresh_bytes() {
     launch "$limit" 2 "$programs/test/static_runtime"
 }
 
-an_unsafe_ucx_setting_is_overridden_with_one_warning() {
-    [[ $(LD_LIBRARY_PATH=$root/build/cuda-ucx/lib:$LD_LIBRARY_PATH UCX_CUDA_COPY_REG_WHOLE_ALLOC=on \
-        "$prefix/bin/ucxvmm-info" --check 2>&1 | grep -c "REG_WHOLE_ALLOC=off and not your 'on'") == 1 ]]
-}
-
 check mpichversion_names_the_device
 check halo_matches_the_serial_run
 check stats_name_the_route
@@ -195,9 +190,4 @@ if [[ $driver == gpu ]]; then
     check a_static_cuda_runtime_gets_fresh_bytes
 else
     echo "SKIP a_static_cuda_runtime_gets_fresh_bytes: needs a GPU"
-fi
-if [[ $driver == gpu && -d $root/build/cuda-ucx ]]; then
-    check an_unsafe_ucx_setting_is_overridden_with_one_warning
-else
-    echo "SKIP an_unsafe_ucx_setting_is_overridden_with_one_warning: needs a GPU and UCX 1.22"
 fi

@@ -3,7 +3,6 @@
 
 #include "layout/host_copy.hpp"
 #include "registration/registrar.hpp"
-#include "registration/ucx_options.hpp"
 #include "test/support/checks.hpp"
 
 namespace ucxvmm::registration {
@@ -22,11 +21,17 @@ class Registering : public testing::Test {
         return [this](const Plan& plan) {
             plans.push_back(plan);
             cuCtxGetCurrent(&context_seen);
-            if (refuse) {
+            const std::int64_t size = plan.range.size();
+            if (refuse || live_bytes + size > window) {
+                ++refusals;
                 throw Error(Code::transport, "refused");
             }
             ++live;
-            return Handle(reinterpret_cast<ucp_mem_h>(plans.size()), [this](ucp_mem_h) { --live; });
+            live_bytes += size;
+            return Handle(reinterpret_cast<ucp_mem_h>(plans.size()), [this, size](ucp_mem_h) {
+                --live;
+                live_bytes -= size;
+            });
         };
     }
 
@@ -34,10 +39,21 @@ class Registering : public testing::Test {
         return {address_of(first) + offset, address_of(first) + offset + size};
     }
 
+    // As a message does, which holds each piece until the next is under way.
+    static void send(Registrar& through, Range bytes) {
+        Handle held;
+        for (std::int64_t at = bytes.begin; at < bytes.end; at += kMiB / 2) {
+            held = through.cover({at, std::min(at + kMiB / 2, bytes.end)});
+        }
+    }
+
     std::vector<Plan> plans;
     CUcontext context_seen = nullptr;
     bool refuse = false;
+    std::int64_t window = INT64_MAX;
+    int refusals = 0;
     int live = 0;
+    std::int64_t live_bytes = 0;
     Registrar registrar{kEverything, mapper(), 2};
 };
 
@@ -98,25 +114,22 @@ TEST_F(Registering, F4_IfThePushFailsTheCurrentContextIsTried) {
     EXPECT_NE(context_seen, nullptr);
 }
 
-TEST_F(Registering, F5_ManagedMemoryIsOnDemandAlsoWhenEntriesMerge) {
+TEST_F(Registering, F5_ManagedMemoryIsOnDemandAlsoWhenAnEntryIsReplaced) {
     const kit::Memory memory(Kind::managed, 100 * kMiB);
-    const std::int64_t seam = (address_of(memory.data()) + 64 * kMiB) & -(32 * kMiB);
-    const Handle low = registrar.cover({seam - 33 * kMiB / 2, seam});
-    registrar.cover({seam, seam + 1});
-    registrar.cover({seam - 1, seam + 1});
-    register_once({seam, seam + 1}, kEverything, mapper());
-    ASSERT_EQ(plans.size(), 4U);
+    const Handle first = registrar.cover(range(memory.data(), 0, 1));
+    registrar.cover(range(memory.data(), 0, 100 * kMiB));
+    register_once(range(memory.data(), 0, 1), kEverything, mapper());
+    ASSERT_EQ(plans.size(), 3U);
     for (const Plan& plan : plans) {
         EXPECT_TRUE(plan.on_demand);
     }
-    EXPECT_EQ(plans[2].range, layout::hull(plans[0].range, plans[1].range));
     EXPECT_EQ(registrar.size(), 1U);
-    EXPECT_EQ(live, 2) << "the merged entry, and the old one that is still held";
+    EXPECT_EQ(live, 2) << "the new entry, and the old one that is still held";
 }
 
 TEST_F(Registering, F5_WithoutOdpManagedMemoryIsNotRegistered) {
     const kit::Memory memory(Kind::managed, kMiB);
-    const std::array mixed{Nic{"a", true, true, true}, Nic{"b", false, true, true}};
+    const std::array mixed{Nic{"a", true, true, true, true}, Nic{"b", false, true, true}};
     for (const Abilities& abilities :
          {abilities_of({true, 22}, mixed, Choice::automatic),
           abilities_of({true, 22}, {}, Choice::on),
@@ -127,16 +140,64 @@ TEST_F(Registering, F5_WithoutOdpManagedMemoryIsNotRegistered) {
     EXPECT_TRUE(plans.empty());
 }
 
-TEST_F(Registering, OdpTypesNeverComeWithoutNonblockingRegistration) {
-    const auto has = [](const std::vector<UcxOption>& options, const char* name) {
-        return std::any_of(options.begin(), options.end(),
-                           [&](const UcxOption& one) { return one.name == name; });
-    };
-    EXPECT_TRUE(options_for({false, 22}, true).empty());
-    EXPECT_TRUE(has(options_for({true, 13}, false), "CUDA_COPY_REG_WHOLE_ALLOC"));
-    EXPECT_FALSE(has(options_for({true, 22}, false), "IB_ODP_MEM_TYPES"));
-    EXPECT_TRUE(has(options_for({true, 22}, true), "IB_ODP_MEM_TYPES"));
-    EXPECT_TRUE(has(options_for({true, 22}, true), "REG_NONBLOCK_MEM_TYPES"));
+TEST(Abilities, BeforeUcx20OdpNeedsANicThatListsManagedMemory) {
+    const std::array unlisted{Nic{.on_demand = true}};
+    const std::array listed{Nic{.on_demand = true, .lists_managed = true}};
+    EXPECT_FALSE(abilities_of({true, 19}, unlisted, Choice::automatic).on_demand);
+    EXPECT_TRUE(abilities_of({true, 19}, listed, Choice::automatic).on_demand);
+    EXPECT_TRUE(abilities_of({true, 20}, unlisted, Choice::automatic).on_demand);
+}
+
+TEST(Abilities, ANicThatTakesDmabufsNeedsAGpuThatExportsThem) {
+    const std::array nics{Nic{.dmabuf = true}};
+    EXPECT_TRUE(abilities_of({true, 22}, nics, Choice::automatic).nic_reaches_gpu);
+    EXPECT_FALSE(abilities_of({true, 22, false, true}, nics, Choice::automatic).nic_reaches_gpu);
+}
+
+TEST(Abilities, OldProtocolsGetNoGpuMemory) {
+    for (const UcxFacts& ucx : {UcxFacts{true, 15}, UcxFacts{true, 22, true}}) {
+        EXPECT_NE(obstacle({memory::Kind::device}, abilities_of(ucx, {}, Choice::on)), "");
+    }
+    EXPECT_EQ(obstacle({memory::Kind::device}, abilities_of({true, 16}, {}, Choice::on)), "");
+}
+
+TEST_F(Registering, VmmIsRegisteredOnlyIfItWasCreatedForRdma) {
+    const kit::Memory plain(Kind::vmm_private, kMiB);
+    const kit::Memory for_rdma(Kind::vmm, kMiB);
+    const Status status = attempt([&] { registrar.cover(range(plain.data(), 0, kMiB)); });
+    EXPECT_NE(status.cause.find("gpuDirectRDMACapable"), std::string::npos);
+    EXPECT_TRUE(plans.empty());
+    EXPECT_NE(registrar.cover(range(for_rdma.data(), 0, kMiB)), nullptr);
+}
+
+TEST_F(Registering, ARemappedHandleIsRegisteredAnew) {
+    kit::Memory memory(Kind::vmm, kMiB);
+    const Handle old = registrar.cover(range(memory.data(), 0, 512));
+    memory.remap();
+    EXPECT_NE(registrar.cover(range(memory.data(), 0, 512)), old);
+}
+
+TEST_F(Registering, ALongMessageAtAnOddOffsetIsRegisteredAboutOnce) {
+    const kit::Memory memory(Kind::device, 1024 * kMiB);
+    Registrar roomy(kEverything, mapper());
+    send(roomy, range(memory.data(), 512, 1023 * kMiB));
+    send(roomy, range(memory.data(), 4096, 1023 * kMiB));
+    std::int64_t registered = 0;
+    for (const Plan& plan : plans) {
+        registered += plan.range.size();
+    }
+    EXPECT_LT(registered, 1100 * kMiB);
+}
+
+TEST_F(Registering, ASmallWindowIsClearedOnceAndThenHalfOfItIsLeftFree) {
+    const kit::Memory memory(Kind::device, 1024 * kMiB);
+    Registrar roomy(kEverything, mapper());
+    window = 300 * kMiB;
+    const Handle held = roomy.cover(range(memory.data(), 0, 512));
+    EXPECT_NO_THROW(send(roomy, range(memory.data(), 0, 1024 * kMiB)));
+    EXPECT_EQ(refusals, 1);
+    EXPECT_LE(live_bytes, window / 2);
+    EXPECT_EQ(roomy.cover(range(memory.data(), 0, 512)), held);
 }
 
 TEST_F(Registering, AnEntryServesItsAllocationUntilThatIsFreed) {
@@ -167,12 +228,20 @@ TEST_F(Registering, TheCacheIsBoundedButKeepsWhatIsInUse) {
     EXPECT_EQ(registrar.cover(range(all[0].data(), 0, 512)), held);
 }
 
-TEST_F(Registering, AFailureIsNotTriedAgainForEachChunk) {
+TEST_F(Registering, AFailureIsTriedAgainButEverMoreRarely) {
     const kit::Memory memory(Kind::device, kMiB);
+    const auto covered = [&](int requests) {
+        int count = 0;
+        while (requests-- > 0) {
+            count += attempt([&] { registrar.cover(range(memory.data(), 0, 512)); }).ok() ? 1 : 0;
+        }
+        return count;
+    };
     refuse = true;
-    EXPECT_THROW(registrar.cover(range(memory.data(), 0, 512)), Error);
-    EXPECT_THROW(registrar.cover(range(memory.data(), 512, 512)), Error);
-    EXPECT_EQ(plans.size(), 1U);
+    EXPECT_EQ(covered(1000), 0);
+    EXPECT_LT(refusals, 10);
+    refuse = false;
+    EXPECT_GT(covered(1000), 0);
 }
 
 }  // namespace

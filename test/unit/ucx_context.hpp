@@ -2,12 +2,19 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
+#include <string>
+
 #include "ucxvmm/ucxvmm.h"
 
 struct UcxContext {
-    explicit UcxContext(bool configured = true) {
+    explicit UcxContext(bool configured = true,
+                        const std::map<std::string, std::string>& options = {}) {
         ucp_config_t* config = nullptr;
         EXPECT_EQ(ucp_config_read(nullptr, nullptr, &config), UCS_OK);
+        for (const auto& [name, value] : options) {
+            EXPECT_EQ(ucp_config_modify(config, name.c_str(), value.c_str()), UCS_OK);
+        }
         EXPECT_TRUE(!configured || ucxvmm_configure_ucx(config) == UCXVMM_OK);
         ucp_params_t parameters{};
         parameters.field_mask = UCP_PARAM_FIELD_FEATURES;

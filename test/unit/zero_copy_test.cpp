@@ -27,7 +27,8 @@ class ZeroCopy : public Loopback {
                 registrations.emplace_back();
                 throw Error(Code::transport, "refused");
             }
-            auto handle = registration::ucx_mapper(context.handle, registration::abilities())(plan);
+            auto handle = registration::ucx_mapper(context.handle,
+                                                   registration::abilities(context.handle))(plan);
             registrations.push_back(handle);
             return handle;
         });
