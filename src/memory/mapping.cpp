@@ -71,6 +71,15 @@ int device_reaching(std::int64_t address, int likely) {
     return -1;
 }
 
+// 0 if the driver does not tell.
+std::uint64_t attribute_at(std::int64_t address, CUpointer_attribute name) {
+    std::uint64_t found = 0;
+    void* value = &found;
+    const CUresult result =
+        cuda::driver().cuPointerGetAttributes(1, &name, &value, static_cast<CUdeviceptr>(address));
+    return result == CUDA_SUCCESS ? found : 0;
+}
+
 Kind kind_of(const Attributes& found) {
     if (found.managed != 0) {
         return Kind::managed;
@@ -111,12 +120,15 @@ Mapping mapping_at(std::int64_t address) {
     mapping.addresses = mapping.allocation;
     const Range mapped{found.mapping_start, found.mapping_start + found.mapping_size};
     if (mapping.kind == Kind::vmm_device || mapping.kind == Kind::vmm_host) {
+        // That a mapping is one cuMemMap is not documented. DriverContract checks it.
         mapping.addresses = mapped;
         const std::uint64_t types =
             found.handle_types & (CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR | cuda::kFabricHandle);
         // A peer imports one reservation, and a handle may reach into the next.
         mapping.shareable = types != 0 && mapping.allocation.covers(mapped);
         mapping.fabric_only = types == cuda::kFabricHandle;
+        mapping.for_rdma =
+            attribute_at(address, CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE) != 0;
     }
     if (!mapping.addresses.contains(address)) {  // slack beside a small allocation
         return {};
@@ -134,12 +146,7 @@ Mapping mapping_at(std::int64_t address) {
 }
 
 std::uint64_t id_at(std::int64_t address) {
-    std::uint64_t id = 0;
-    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_BUFFER_ID;
-    void* value = &id;
-    const CUresult result =
-        cuda::driver().cuPointerGetAttributes(1, &name, &value, static_cast<CUdeviceptr>(address));
-    return result == CUDA_SUCCESS ? id : 0;
+    return attribute_at(address, CU_POINTER_ATTRIBUTE_BUFFER_ID);
 }
 
 bool cpu_can_read(std::int64_t address) {

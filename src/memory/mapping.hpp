@@ -36,6 +36,9 @@ struct Mapping {
     bool fabric_only = false;
     int home = -1;  // where it lies, which for VMM need not be that device
 
+    // False for a VMM handle that was not created for GPUDirect RDMA.
+    bool for_rdma = true;
+
     // Whether a kernel must move the bytes. The CPU touches only what is known to allow it.
     [[nodiscard]] bool on_gpu() const {
         return kind != Kind::host && kind != Kind::pinned && kind != Kind::hole;
