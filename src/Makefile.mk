@@ -194,12 +194,14 @@ netmodincludedir = $(netmoddir)/include
 netmodapidir = $(netmoddir)/ucxvmm
 dist_netmod_DATA = \
     src/mpich/Makefile.mk \
+    src/mpich/compat/mpi-ext.h \
     src/mpich/compat/ucxvmm_coll_order.c \
     src/mpich/compat/ucxvmm_coll_restarts.c \
     src/mpich/compat/ucxvmm_mpl.h \
     src/mpich/compat/ucxvmm_repairs.c \
     src/mpich/compat/ucxvmm_self.h \
     src/mpich/compat/ucxvmm_versions.h \
+    src/mpich/hooks/ucxvmm_attach.c \
     src/mpich/hooks/ucxvmm_coll.h \
     src/mpich/hooks/ucxvmm_coll_moves.c \
     src/mpich/hooks/ucxvmm_coll_neighbours.c \
@@ -214,7 +216,6 @@ dist_netmod_DATA = \
     src/mpich/hooks/ucxvmm_host_copies.c \
     src/mpich/hooks/ucxvmm_queries.c \
     src/mpich/hooks/ucxvmm_reduce_hooks.c \
-    src/mpich/hooks/ucxvmm_refusals.c \
     src/mpich/hooks/ucxvmm_sendrecv.c \
     src/mpich/hooks/ucxvmm_trap.c \
     src/mpich/hooks/ucxvmm_trap.h \

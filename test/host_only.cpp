@@ -1,6 +1,7 @@
 // An MPI program that never calls CUDA. Prints what it finds, for test/shell/programs.sh.
 #include <cuda.h>
 #include <dlfcn.h>
+#include <mpi-ext.h>
 #include <mpi.h>
 
 #include <cstdio>
@@ -17,6 +18,9 @@ bool driver_initialised() {
 }  // namespace
 
 int main(int argc, char** argv) {
+    if (argc > 1) {  // asked before MPI_Init
+        std::printf("macro=%d early=%d\n", MPIX_CUDA_AWARE_SUPPORT, MPIX_Query_cuda_support());
+    }
     MPI_Init(&argc, &argv);
     int rank = 0;
     int sum = 1;

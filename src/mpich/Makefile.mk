@@ -6,10 +6,13 @@ AM_CPPFLAGS += -I$(top_srcdir)/src/mpid/ch4/netmod/ucxvmm/include
 ## For the header that ROMIO's configure writes.
 AM_CPPFLAGS += -I$(top_builddir)/src/mpi/romio/adio/include
 
+include_HEADERS += src/mpid/ch4/netmod/ucxvmm/mpi-ext.h
+
 mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_accumulate.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_am.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_arithmetic.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_attach.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_moves.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_neighbours.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_order.c \
@@ -31,7 +34,6 @@ mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_queries.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_receive.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_reduce_hooks.c \
-    src/mpid/ch4/netmod/ucxvmm/ucxvmm_refusals.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_repairs.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_rma.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_send.c \

@@ -1,4 +1,5 @@
 // MPI-IO. What a file holds is checked without MPI.
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -146,6 +147,62 @@ TEST_F(FileCollectives, AReadThatMeetsTheEndLeavesTheRest) {
         EXPECT_EQ(moved(), all.size());
         EXPECT_TRUE(to.holds(all));
     }
+}
+
+class LargeFiles : public FileCollectives {
+  protected:
+    // Of 12 bytes each, which do not divide a piece.
+    static constexpr int kElements = 3'000'000;
+    static constexpr int kBytes = 12 * kElements;
+};
+
+// The ranks need three rounds and one, and the first rank's elements alternate with the others'.
+TEST_F(LargeFiles, ACheckpointGoesInPieces) {
+    const Type element = Type::make(MPI_Type_contiguous, 3, MPI_INT);
+    const Type row = Type::make(MPI_Type_contiguous, 1000, element);
+    const Type view = Type::make(MPI_Type_create_resized, row, 0, ranks() * row.extent());
+    const std::vector<std::pair<Access, Access>> ways{
+        {ACCESS(MPI_File_write_at_all(file, 1000, data, count, type, &status)),
+         ACCESS(MPI_File_read_at(file, 1000, data, count, type, &status))},
+        {ACCESS(MPI_File_write(file, data, count, type, &status)),
+         ACCESS(MPI_File_seek(file, 0, MPI_SEEK_SET) |
+                MPI_File_read_all(file, data, count, type, &status))}};
+    std::uint64_t seed = 0;
+    for (const auto& [write, read] : ways) {
+        for (const bool strided : {true, false}) {
+            const Type type(element, rank() == 0 ? kElements : 1000);
+            const Array from(rank() == 0 || strided ? Kind::device : Kind::host,
+                             Type::strided(static_cast<int>(type.bytes()), 4000), ++seed);
+            const Array to(Kind::host, {MPI_BYTE, static_cast<int>(type.bytes())});
+            const Array back(Kind::device, to.type);
+            MPI_File_set_view(file, strided ? rank() * row.extent() : rank() * 2L * kBytes, element,
+                              strided ? view : element, "native", MPI_INFO_NULL);
+            ASSERT_EQ(write(from.data(), 1, from.type), MPI_SUCCESS);
+            EXPECT_EQ(moved(), type.bytes());
+            MPI_File_sync(file);
+            for (const Array* into : {&to, &back}) {
+                EXPECT_EQ(read(into->data(), into->type.count, MPI_BYTE), MPI_SUCCESS);
+                EXPECT_EQ(moved(), type.bytes());
+                EXPECT_TRUE(into->holds(from.packed()));
+            }
+        }
+    }
+}
+
+TEST_F(LargeFiles, NeedNoMoreHostMemoryThanAPiece) {
+    const Memory memory(Kind::device, kBytes);
+    const MPI_Offset at = MPI_Offset{rank()} * kBytes;
+    MPI_File_write_at(file, at, memory.data(), kManyChunks, MPI_BYTE, &status);
+    rlimit before{};
+    getrlimit(RLIMIT_DATA, &before);
+    const rlimit tight{static_cast<rlim_t>(status_bytes("VmData:") + kBytes * 3 / 4),
+                       before.rlim_max};
+    setrlimit(RLIMIT_DATA, &tight);
+    const int written = MPI_File_write_at(file, at, memory.data(), kBytes, MPI_BYTE, &status);
+    const int read = MPI_File_read_at(file, at, memory.data(), kBytes, MPI_BYTE, &status);
+    setrlimit(RLIMIT_DATA, &before);
+    EXPECT_EQ(written, MPI_SUCCESS) << text_of(written);
+    EXPECT_EQ(read, MPI_SUCCESS) << text_of(read);
 }
 
 TEST_F(FileCollectives, InExternal32) {

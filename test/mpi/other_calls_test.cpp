@@ -1,4 +1,4 @@
-// Calls in which MPICH handles the data by itself, and those that must be refused.
+// Calls in which MPICH handles the data by itself.
 #include <sys/mman.h>
 
 #include <span>
@@ -159,17 +159,69 @@ TEST_F(OtherCalls, PartitionedSends) {
     }
 }
 
-TEST_F(OtherCalls, ABufferForSendsMustBeWithinTheCpusReach) {
-    const Memory buffer(Kind::device, kLarge);
-    const int error = MPI_Buffer_attach(buffer.data(), kLarge);
-    EXPECT_EQ(class_of(error), MPI_ERR_BUFFER);
-    EXPECT_NE(text_of(error).find("MPI_Buffer_attach needs host memory"), std::string::npos);
-
-    const Memory managed(Kind::managed, kLarge);
-    ASSERT_EQ(MPI_Buffer_attach(managed.data(), kLarge), MPI_SUCCESS);
+// Sends to itself through a buffer that is attached, and that is too small for a second message.
+void bsend_through_device_memory(MPI_Comm comm, const std::function<int(void*, int)>& attach,
+                                 const std::function<int(void**, int*)>& detach) {
+    const Memory buffer(Kind::device, kLarge + MPI_BSEND_OVERHEAD);
+    const Array from(Kind::device, Type::strided(kLarge), 1);
+    const Array to(Kind::device, from.type);
+    ASSERT_EQ(attach(buffer.data(), static_cast<int>(buffer.size())), MPI_SUCCESS);
+    EXPECT_NE(attach(buffer.data(), static_cast<int>(buffer.size())), MPI_SUCCESS);
+    EXPECT_EQ(MPI_Bsend(from.data(), 1, from.type, rank(), 0, comm), MPI_SUCCESS);
+    EXPECT_EQ(class_of(MPI_Bsend(from.data(), 1, from.type, rank(), 0, comm)), MPI_ERR_BUFFER);
+    MPI_Recv(to.data(), 1, to.type, rank(), 0, comm, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(to.holds(from.packed()));
     void* detached = nullptr;
     int size = 0;
-    MPI_Buffer_detach(&detached, &size);
+    EXPECT_EQ(detach(&detached, &size), MPI_SUCCESS);
+    EXPECT_EQ(detached, buffer.data());
+    EXPECT_EQ(size, buffer.size());
+}
+
+TEST_F(OtherCalls, DeviceMemoryIsAttachedForBufferedSends) {
+    bsend_through_device_memory(comm, MPI_Buffer_attach, MPI_Buffer_detach);
+    bsend_through_device_memory(
+        comm, [&](void* address, int size) { return MPI_Comm_attach_buffer(comm, address, size); },
+        [&](void** address, int* size) { return MPI_Comm_detach_buffer(comm, address, size); });
+}
+
+TEST_F(OtherCalls, AnAutomaticBufferKeepsNothingOnceItIsDetached) {
+    constexpr int kMessages = 40;
+    const Array from(Kind::device, {MPI_BYTE, kLarge}, 1);
+    const Array to(Kind::host, from.type);
+    std::int64_t before = 0;
+    for (int round = 0; round < 2; ++round) {
+        before = heap_bytes();
+        MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+        for (int i = 0; i < kMessages; ++i) {
+            EXPECT_EQ(MPI_Bsend(from.data(), kLarge, MPI_BYTE, rank(), 0, comm), MPI_SUCCESS);
+        }
+        for (int i = 0; i < kMessages; ++i) {
+            MPI_Recv(to.data(), kLarge, MPI_BYTE, rank(), 0, comm, MPI_STATUS_IGNORE);
+        }
+        void* detached = nullptr;
+        int size = 0;
+        MPI_Buffer_detach(&detached, &size);
+    }
+    EXPECT_TRUE(to.holds(from.packed()));
+    EXPECT_LT(heap_bytes() - before, kMessages * kLarge / 2);
+}
+
+TEST_F(OtherCalls, ASessionReportsTheKindsOfCudaMemory) {
+    MPI_Info info = MPI_INFO_NULL;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_memory_alloc_kinds", "cuda:managed,cuda:devices");
+    MPI_Session session = MPI_SESSION_NULL;
+    ASSERT_EQ(MPI_Session_init(info, MPI_ERRORS_RETURN, &session), MPI_SUCCESS);
+    MPI_Info_free(&info);
+    MPI_Session_get_info(session, &info);
+    std::array<char, MPI_MAX_INFO_VAL> kinds{};
+    int length = kinds.size();
+    int found = 0;
+    MPI_Info_get_string(info, "mpi_memory_alloc_kinds", &length, kinds.data(), &found);
+    EXPECT_STREQ(kinds.data(), "mpi,system,cuda,cuda:managed");
+    MPI_Info_free(&info);
+    MPI_Session_finalize(&session);
 }
 
 }  // namespace

@@ -20,7 +20,8 @@ mpi) mpi 2 "-$elsewhere" ;;
 mpi-remote) UCXVMM_SAME_NODE=off mpi 2 "-Packing.*:Arithmetic.*:$elsewhere" ;;
 mpi-large)
     export CUDA_SIM_WIDE=1
-    mpi 2 'Large.*:FullDevice.*' && UCXVMM_SAME_NODE=off mpi 2 'Large.Five*'
+    mpi 2 'Large.*:FullDevice.*' && mpi 2 'LargeFiles.*' &&
+        UCXVMM_SAME_NODE=off mpi 2 'Large.Five*'
     ;;
 mpi-tcp)
     UCX_TLS=tcp,self UCX_NET_DEVICES=lo UCX_PROTO_ENABLE=n UCXVMM_SAME_NODE=off \

@@ -44,6 +44,12 @@ host_traffic_leaves_cuda_alone() {
     prints 'sum=2 initialised=0 supported=1' launch "$limit" 2 "$programs/test/host_only"
 }
 
+support_is_known_before_mpi_init() {
+    prints 'macro=1 early=1' launch "$limit" 1 "$programs/test/host_only" early &&
+        CUDA_VISIBLE_DEVICES='' prints 'early=0' launch "$limit" 1 "$programs/test/host_only" early &&
+        MPIR_CVAR_ENABLE_GPU=0 prints 'early=0' launch "$limit" 1 "$programs/test/host_only" early
+}
+
 a_rank_without_cuda_trades_with_a_gpu() {
     prints '^0 trades went wrong' launch "$limit" 2 "$programs/test/jobs" lopsided
 }
@@ -164,6 +170,7 @@ check nothing_is_printed_unasked
 check each_rank_explains_a_fallback_once
 check a_bad_setting_stops_the_job
 check host_traffic_leaves_cuda_alone
+check support_is_known_before_mpi_init
 check a_rank_without_cuda_trades_with_a_gpu
 check sessions_need_no_world
 check a_green_context_may_end_after_a_message

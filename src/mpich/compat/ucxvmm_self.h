@@ -8,7 +8,9 @@
 #ifdef HAVE_CH4_NETMOD_UCXVMM
 __typeof__(MPIR_Localcopy) MPIDI_UCXVMM_copy_to_self;
 __typeof__(MPID_Startall) MPIDI_UCXVMM_startall;
+bool MPIDI_UCXVMM_answer_early(int kind, int* supported);
 #else
+#define MPIDI_UCXVMM_answer_early(kind, supported) false
 #define MPIDI_UCXVMM_startall MPID_Startall
 #define MPIDI_UCXVMM_copy_to_self MPIR_Localcopy
 #endif

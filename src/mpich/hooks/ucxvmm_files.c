@@ -1,5 +1,6 @@
 /* MPI-IO on GPU memory. Every read and write of ROMIO's ends in the table of its file system's
- * driver. A file gets a table of ours, which gives the driver a packed host copy. */
+ * driver. A file gets a table of ours, which gives the driver a packed host copy: in
+ * pieces for a blocking call, and whole for a nonblocking one. */
 #include "ucxvmm_impl.h"
 
 #ifdef HAVE_ROMIO
@@ -68,9 +69,9 @@ static int unstage(struct staged* self, int error) {
     return self->error;
 }
 
-static void hand_status(const struct staged* self, MPI_Status* status) {
+static void hand_status(MPI_Count bytes, MPI_Status* status) {
     if (status && status != MPI_STATUS_IGNORE) {
-        MPIR_STATUS_SET_COUNT(*status, self->error ? 0 : MPIR_STATUS_GET_COUNT(self->status));
+        MPIR_STATUS_SET_COUNT(*status, bytes);
         MPIR_STATUS_SET_CANCEL_BIT(*status, false);
     }
 }
@@ -105,7 +106,7 @@ static int wait_for_requests(int count, void** arguments, double timeout, MPI_St
 
 static int query_request(void* argument, MPI_Status* status) {
     const struct staged* self = argument;
-    hand_status(self, status);
+    hand_status(self->error ? 0 : MPIR_STATUS_GET_COUNT(self->status), status);
     status->MPI_SOURCE = status->MPI_TAG = MPI_UNDEFINED;
     return self->error;
 }
@@ -141,16 +142,99 @@ static int follow(const struct staged* started, MPI_Request* request) {
 #define AS_GIVEN file, address, count, type, pointer, offset
 #define AS_STAGED file, staged.host, staged.bytes, MPI_BYTE, pointer, offset
 
-#define BLOCKING(Name, reading, Address)                                     \
-    static void Name(PARAMETERS(Address), ADIO_Status* status, int* error) { \
-        struct staged staged;                                                \
-        if (!stage(&staged, reading, address, count, type)) {                \
-            driver_of(file)->ADIOI_xxx_##Name(AS_GIVEN, status, error);      \
-            return;                                                          \
-        }                                                                    \
-        driver_of(file)->ADIOI_xxx_##Name(AS_STAGED, &staged.status, error); \
-        *error = unstage(&staged, *error);                                   \
-        hand_status(&staged, status);                                        \
+enum { PIECE_BYTES = 16 << 20 };
+
+struct access {
+    void (*call)(PARAMETERS(void*), ADIO_Status* status, int* error);
+    enum { Contig, Strided, StridedColl } how; /* ROMIO's names */
+    bool reading;
+};
+
+/* A piece is a whole number of the view's elements. Every rank of a collective call takes part in
+ * as many rounds as any needs. A rank of another job may not know to ask. */
+static MPI_Aint piece_for(struct access access, ADIO_File file, MPI_Aint bytes, MPI_Aint* rounds) {
+    MPIR_Comm* comm = NULL;
+    MPIR_Comm_get_ptr(file->comm, comm);
+    if (file->atomicity || (access.how == StridedColl && MPIDI_UCXVMM_has_strangers(comm))) {
+        *rounds = 1;
+        return bytes;
+    }
+    const MPI_Aint element = MPL_MAX((MPI_Aint)file->etype_size, 1);
+    const MPI_Aint piece = MPL_MAX(PIECE_BYTES / element, 1) * element;
+    *rounds = MPL_MAX((bytes + piece - 1) / piece, 1);
+    if (access.how == StridedColl) {
+        MPIDI_UCXVMM_abort_on(
+            PMPI_Allreduce(MPI_IN_PLACE, rounds, 1, MPI_AINT, MPI_MAX, file->comm));
+    }
+    return MPL_MIN(piece, bytes);
+}
+
+/* Moves the bytes of `whole` from `done` on that `host` has room for, and sets that to how many
+ * moved. A read may meet the end of the file, of which only a contiguous one tells. */
+static int move_piece(struct access access, ADIO_File file, const ucxvmm_buffer* whole,
+                      MPI_Aint done, ucxvmm_buffer* host, int pointer, ADIO_Offset offset) {
+    int error = MPI_SUCCESS;
+    if (host->count > 0 && !access.reading) {
+        error = MPIDI_UCXVMM_check(ucxvmm_copy(whole, done, host, 0, host->count));
+    } else if (host->count > 0 && access.how != Contig) {
+        memset((void*)host->address, 0, (size_t)host->count);
+    }
+    MPI_Status status = {0};
+    int failure = MPI_SUCCESS;
+    if (!error && host->count > 0) {
+        offset += access.how == Contig ? done : done / file->etype_size;
+        access.call(file, (void*)host->address, host->count, MPI_BYTE, pointer, offset, &status,
+                    &failure);
+    } else if (access.how == StridedColl) {
+        access.call(file, &status, 0, MPI_BYTE, ADIO_EXPLICIT_OFFSET, 0, &status, &failure);
+    }
+    error = error ? error : failure;
+    host->count = error ? 0 : MPL_MIN(host->count, (MPI_Aint)MPIR_STATUS_GET_COUNT(status));
+    return access.reading && host->count > 0
+               ? MPIDI_UCXVMM_check(ucxvmm_copy(host, 0, whole, done, host->count))
+               : error;
+}
+
+static int in_pieces(struct access access, PARAMETERS(void*), ADIO_Status* status) {
+    MPI_Datatype own_type = type;
+    MPIDI_UCXVMM_MAKE_INTERNAL(own_type);
+    ucxvmm_buffer whole;
+    bool on_gpu = false;
+    int error = MPIDI_UCXVMM_inspect(address, count, own_type, &whole, &on_gpu);
+    const bool staged = error || on_gpu;
+    MPI_Aint left = !error && on_gpu ? MPIDI_UCXVMM_size(count, own_type) : 0;
+    MPI_Aint rounds = 0;
+    const MPI_Aint piece = piece_for(access, file, left, &rounds);
+    void* memory = NULL;
+    if (!staged) {
+        access.call(AS_GIVEN, status, &error);
+        --rounds;
+    } else if (!error) {
+        error = MPIDI_UCXVMM_host_bytes(piece, &memory);
+    }
+    MPI_Aint done = 0;
+    for (; rounds > 0; --rounds) {
+        const MPI_Aint size = error ? 0 : MPL_MIN(piece, left);
+        ucxvmm_buffer host = MPIDI_UCXVMM_bytes(memory, size);
+        const int failure = move_piece(access, file, &whole, done, &host, pointer, offset);
+        error = error ? error : failure;
+        done += host.count;
+        left = host.count < size ? 0 : left - size;
+    }
+    MPL_free(memory);
+    if (staged) {
+        hand_status(error ? 0 : done, status);
+    }
+    return error;
+}
+
+#define BLOCKING(Name, reading, Address, How)                                                \
+    static void call_##Name(PARAMETERS(void*), ADIO_Status* status, int* error) {            \
+        driver_of(file)->ADIOI_xxx_##Name(AS_GIVEN, status, error);                          \
+    }                                                                                        \
+    static void Name(PARAMETERS(Address), ADIO_Status* status, int* error) {                 \
+        *error = in_pieces((struct access){call_##Name, How, reading}, file, (void*)address, \
+                           count, type, pointer, offset, status);                            \
     }
 
 #define NONBLOCKING(Name, reading, Address)                                    \
@@ -170,10 +254,10 @@ static int follow(const struct staged* started, MPI_Request* request) {
 
 #define FOR_EACH_ACCESS(X) X(Contig) X(Strided) X(StridedColl)
 
-#define DEFINE(How)                          \
-    BLOCKING(Read##How, true, void*)         \
-    BLOCKING(Write##How, false, const void*) \
-    NONBLOCKING(Iread##How, true, void*)     \
+#define DEFINE(How)                               \
+    BLOCKING(Read##How, true, void*, How)         \
+    BLOCKING(Write##How, false, const void*, How) \
+    NONBLOCKING(Iread##How, true, void*)          \
     NONBLOCKING(Iwrite##How, false, const void*)
 
 #define INSTALL(How)                               \

@@ -1,5 +1,6 @@
 /* Answers to MPICH's questions about GPUs. */
 #include "ucxvmm_impl.h"
+#include "ucxvmm_self.h"
 
 _Thread_local bool MPIDI_UCXVMM_next_is_gpu;
 
@@ -12,13 +13,50 @@ int MPIDI_UCXVMM_query_support(MPL_gpu_type_t* type) {
     return MPL_SUCCESS;
 }
 
+/* MPICH has not read its settings yet, and the program may still change them. */
+bool MPIDI_UCXVMM_answer_early(int kind, int* supported) {
+    if (!supported ||
+        MPL_atomic_load_int(&MPIR_Process.mpich_state) != MPICH_MPI_STATE__UNINITIALIZED) {
+        return false;
+    }
+    int enabled = 1;
+    MPL_env2int("MPICH_ENABLE_GPU", &enabled);
+    MPL_env2int("MPIR_PARAM_ENABLE_GPU", &enabled);
+    MPL_env2int("MPIR_CVAR_ENABLE_GPU", &enabled);
+    *supported = kind == MPIX_GPU_SUPPORT_CUDA && enabled && ucxvmm_gpu_present();
+    return true;
+}
+
+static bool lists(const char* list, const char* kind) {
+    const size_t length = strlen(kind);
+    for (const char* at = list; at && *(at += strspn(at, ", ")); at = strchr(at, ',')) {
+        if (strncasecmp(at, kind, length) == 0 && strcspn(at, ", ") == length) {
+            return true;
+        }
+    }
+    return false;
+}
+
 MPIDI_UCXVMM_HOOK(MPIR_get_supported_memory_kinds);
 
+/* A kind with a restrictor is named only if it was asked for. MPICH 4.2 knows none of these. */
 int __wrap_MPIR_get_supported_memory_kinds(char* wanted, char** supported) {
     starting = true;
     const int error = __real_MPIR_get_supported_memory_kinds(wanted, supported);
     starting = false;
-    return error;
+    if (error || !MPIR_CVAR_ENABLE_GPU || !ucxvmm_driver_present()) {
+        return error;
+    }
+    char* kinds[] = {*supported, "cuda", "cuda:device", "cuda:managed", "cuda:host"};
+    int count = 1;
+    for (int i = 1; i < (int)MPL_ARRAY_SIZE(kinds); ++i) {
+        if ((i == 1 || lists(wanted, kinds[i])) && !lists(*supported, kinds[i])) {
+            kinds[count++] = kinds[i];
+        }
+    }
+    *supported = MPL_strjoin(kinds, count, ',');
+    MPL_free(kinds[0]);
+    return MPI_SUCCESS;
 }
 
 /* MPICH switches GPU support off unless there is one. The true count would initialise CUDA. */
