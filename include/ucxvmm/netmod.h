@@ -353,6 +353,12 @@ typedef struct ucxvmm_counters {
 
 ucxvmm_code ucxvmm_route_counters(const char* route, ucxvmm_counters* counters);
 
+/* ---- The log ---- */
+
+/* Gives `reader` the lines that would go to standard error. It also gets the reason for every
+ * fallback, each time and whatever UCXVMM_LOG says. It must not call MPI. Null undoes this. */
+void ucxvmm_divert_log(void (*reader)(const char* line, bool is_fallback));
+
 #ifdef __cplusplus
 }
 #endif

@@ -3,6 +3,7 @@
 
 #include "api/boundary.hpp"
 #include "api/runtime.hpp"
+#include "base/log.hpp"
 
 using ucxvmm::Code;
 using ucxvmm::Error;
@@ -128,4 +129,8 @@ ucxvmm_code ucxvmm_route_counters(const char* route, ucxvmm_counters* counters) 
         *counters = {found.sent_messages, found.sent_bytes, found.received_messages,
                      found.received_bytes, found.launches};
     });
+}
+
+void ucxvmm_divert_log(void (*reader)(const char* line, bool is_fallback)) {
+    ucxvmm::divert_log(reader);
 }

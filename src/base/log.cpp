@@ -1,5 +1,6 @@
 #include "base/log.hpp"
 
+#include <atomic>
 #include <cstdio>
 #include <mutex>
 #include <set>
@@ -7,8 +8,20 @@
 #include "base/settings.hpp"
 
 namespace ucxvmm {
+namespace {
+
+constinit std::atomic<LogReader> log_reader;
+
+}  // namespace
+
+void divert_log(LogReader reader) {
+    log_reader = reader;
+}
 
 void print_line(const std::string& line) {
+    if (const LogReader reader = log_reader) {
+        return reader(line.c_str(), false);
+    }
     (void)std::fputs(("ucxvmm: " + line + "\n").c_str(), stderr);
 }
 
@@ -22,6 +35,9 @@ void warn_once(const std::string& warning) {
 }
 
 void explain_once(const std::string& explanation) {
+    if (const LogReader reader = log_reader) {
+        reader(explanation.c_str(), true);
+    }
     if (settings().log == LogLevel::info) {
         warn_once(explanation);
     }

@@ -13,4 +13,8 @@ void warn_once(const std::string& warning);
 // Under UCXVMM_LOG=info, prints each distinct explanation once.
 void explain_once(const std::string& explanation);
 
+// Takes the place of standard error, and gets every explanation each time.
+using LogReader = void (*)(const char* line, bool is_explanation);
+void divert_log(LogReader reader);
+
 }  // namespace ucxvmm
