@@ -10,7 +10,6 @@
 #include <stdexcept>
 
 namespace bench {
-namespace {
 
 int rank_on_node() {
     for (const char* name : {"MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"}) {
@@ -20,6 +19,8 @@ int rank_on_node() {
     }
     return 0;
 }
+
+namespace {
 
 // Other MPIs want the context before MPI_Init. A program that is not linked to the driver binds
 // its calls to the one loaded here.

@@ -27,6 +27,9 @@ struct Plan {
 // the plan's run it must come on all ranks.
 int run_program(const char* name, const char* usage, const std::function<Plan()>& parse);
 
+// As the launcher gives it, so it is known before MPI_Init.
+int rank_on_node();
+
 // Hands each flag to `take`, and returns the other words. `letters` is getopt's.
 std::vector<std::string> read_flags(int argc, char** argv, const std::string& letters,
                                     std::vector<option> flags,

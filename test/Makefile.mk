@@ -38,6 +38,11 @@ EXTRA_LTLIBRARIES += test/profiler.la
 test_profiler_la_SOURCES = test/profiler.cpp
 test_profiler_la_LDFLAGS = $(PRELOAD_LINKING)
 
+EXTRA_LTLIBRARIES += test/bad_receive.la
+test_bad_receive_la_SOURCES = test/bad_receive.cpp
+test_bad_receive_la_CPPFLAGS = $(MPI_CPPFLAGS)
+test_bad_receive_la_LDFLAGS = $(PRELOAD_LINKING) -Wl,-z,lazy
+
 ## Tests are built without optimisation, which would take minutes more.
 test/unit/%.o test/mpi/%.o: CXXFLAGS += -O0 -g1
 
@@ -48,6 +53,10 @@ test_find_gpu_LDADD = $(CUDA_LIBS)
 test_find_gpu_LDFLAGS = -no-install
 
 test_unit_tests_SOURCES = \
+    src/tools/check/report.cpp \
+    src/tools/check/rounds.cpp \
+    src/tools/check/summary.cpp \
+    test/unit/check_test.cpp \
     test/unit/classify_test.cpp \
     test/unit/collective_test.cpp \
     test/unit/contract_test.cpp \

@@ -12,9 +12,9 @@ without_library_path() {
 
 destdir_gets_every_part() {
     local part
-    make -s -C "$programs" install DESTDIR="$staged" || return
-    for part in bin/ucxvmm-{graft,info} lib/libucxvmm.so{,.0} lib/pkgconfig/ucxvmm.pc \
-        include/ucxvmm/ucxvmm.h share/man/man1/ucxvmm-{graft,info}.1; do
+    make -s -C "$programs" install install-mpi-tools DESTDIR="$staged" || return
+    for part in bin/ucxvmm-{check,graft,info} lib/libucxvmm.so{,.0} lib/pkgconfig/ucxvmm.pc \
+        include/ucxvmm/ucxvmm.h share/man/man1/ucxvmm-{check,graft,info}.1; do
         [[ -s $staged$prefix/$part ]] || { echo "$part is missing" && return 1; }
     done
     for part in "$root"/src/mpich/{*.m*,*/ucxvmm_*}; do
@@ -30,7 +30,7 @@ the_library_exports_only_its_headers() {
 
 the_manual_pages_name_every_option() {
     local command option
-    for command in ucxvmm-graft ucxvmm-info; do
+    for command in ucxvmm-check ucxvmm-graft ucxvmm-info; do
         for option in $("$prefix/bin/$command" --help | grep -oE -- '--[a-z-]+'); do
             grep -qF -- "${option//-/\\-}" "$prefix/share/man/man1/$command.1" ||
                 { echo "$command.1 lacks $option" && return 1; }

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tools/check/options.hpp"
+#include "tools/check/summary.hpp"
+#include "tools/check/watchdog.hpp"
+
+namespace ucxvmm::check {
+
+// Runs the rounds on all ranks, and reports at rank 0. Returns the exit status.
+int run_job(const Options& options, const Rank& self, Watchdog& watchdog);
+
+}  // namespace ucxvmm::check

@@ -1,0 +1,46 @@
+// Preloaded, it spoils MPI_Recv at rank 1 from the call BAD_FROM on, in the way that BAD_RECEIVE
+// names: data, gap, lost, error or hang.
+#include <cuda.h>
+#include <mpi.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string_view>
+#include <vector>
+
+namespace {
+
+void flip(CUdeviceptr address) {
+    unsigned char byte = 0;
+    const auto copy = reinterpret_cast<CUdeviceptr>(&byte);
+    cuMemcpy(copy, address, 1);
+    cuStreamSynchronize(nullptr);
+    byte ^= 1U;
+    cuMemcpy(address, copy, 1);
+    cuStreamSynchronize(nullptr);
+}
+
+}  // namespace
+
+int MPI_Recv(void* buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
+             MPI_Status* status) {
+    static int calls = 0;
+    int rank = 0;
+    int size = 0;
+    PMPI_Comm_rank(comm, &rank);
+    PMPI_Type_size(datatype, &size);
+    const bool due = rank == 1 && ++calls >= std::atoi(std::getenv("BAD_FROM"));
+    const std::string_view fault = due ? std::getenv("BAD_RECEIVE") : "";
+    while (fault == "hang") {
+        pause();
+    }
+    if (fault == "lost") {
+        std::vector<char> elsewhere(static_cast<std::size_t>(count * size));
+        return PMPI_Recv(elsewhere.data(), count * size, MPI_BYTE, source, tag, comm, status);
+    }
+    const int code = PMPI_Recv(buf, count, datatype, source, tag, comm, status);
+    if (fault == "data" || fault == "gap") {
+        flip(reinterpret_cast<CUdeviceptr>(buf) + (fault == "data" ? 255 : 256));
+    }
+    return fault == "error" ? MPI_ERR_BUFFER : code;
+}
