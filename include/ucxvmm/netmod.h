@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* Raise this with every change to the declarations below. */
-enum { UCXVMM_NETMOD_REVISION = 6 };
+enum { UCXVMM_NETMOD_REVISION = 7 };
 
 enum { UCXVMM_MAX_VCIS = 64 };
 
