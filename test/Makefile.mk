@@ -43,6 +43,11 @@ test_bad_receive_la_SOURCES = test/bad_receive.cpp
 test_bad_receive_la_CPPFLAGS = $(MPI_CPPFLAGS)
 test_bad_receive_la_LDFLAGS = $(PRELOAD_LINKING) -Wl,-z,lazy
 
+EXTRA_LTLIBRARIES += test/for_ucx.la
+test_for_ucx_la_SOURCES = test/sim/for_ucx.cpp
+test_for_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
+test_for_ucx_la_LDFLAGS = $(PRELOAD_LINKING)
+
 ## Tests are built without optimisation, which would take minutes more.
 test/unit/%.o test/mpi/%.o: CXXFLAGS += -O0 -g1
 
