@@ -38,6 +38,11 @@ EXTRA_LTLIBRARIES += test/profiler.la
 test_profiler_la_SOURCES = test/profiler.cpp
 test_profiler_la_LDFLAGS = $(PRELOAD_LINKING)
 
+EXTRA_LTLIBRARIES += test/bad_receive.la
+test_bad_receive_la_SOURCES = test/bad_receive.cpp
+test_bad_receive_la_CPPFLAGS = $(MPI_CPPFLAGS)
+test_bad_receive_la_LDFLAGS = $(PRELOAD_LINKING) -Wl,-z,lazy
+
 EXTRA_LTLIBRARIES += test/for_ucx.la
 test_for_ucx_la_SOURCES = test/sim/for_ucx.cpp
 test_for_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
@@ -53,6 +58,10 @@ test_find_gpu_LDADD = $(CUDA_LIBS)
 test_find_gpu_LDFLAGS = -no-install
 
 test_unit_tests_SOURCES = \
+    src/tools/check/report.cpp \
+    src/tools/check/rounds.cpp \
+    src/tools/check/summary.cpp \
+    test/unit/check_test.cpp \
     test/unit/classify_test.cpp \
     test/unit/collective_test.cpp \
     test/unit/contract_test.cpp \
