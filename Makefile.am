@@ -25,7 +25,7 @@ dist-hook:
 	rm -rf $(distdir)/bench/comparison/__pycache__
 
 include src/Makefile.mk
-include src/tools/check/Makefile.mk
+include acceptance/Makefile.mk
 include examples/Makefile.mk
 include bench/Makefile.mk
 include test/Makefile.mk

@@ -224,6 +224,7 @@ dist_netmod_DATA = \
     src/mpich/netmod/ucxvmm_am.h \
     src/mpich/netmod/ucxvmm_arithmetic.c \
     src/mpich/netmod/ucxvmm_comms.c \
+    src/mpich/netmod/ucxvmm_endpoints.c \
     src/mpich/netmod/ucxvmm_errors.c \
     src/mpich/netmod/ucxvmm_finalize.c \
     src/mpich/netmod/ucxvmm_impl.h \

@@ -58,9 +58,9 @@ test_find_gpu_LDADD = $(CUDA_LIBS)
 test_find_gpu_LDFLAGS = -no-install
 
 test_unit_tests_SOURCES = \
-    src/tools/check/report.cpp \
-    src/tools/check/rounds.cpp \
-    src/tools/check/summary.cpp \
+    acceptance/report.cpp \
+    acceptance/rounds.cpp \
+    acceptance/summary.cpp \
     test/unit/check_test.cpp \
     test/unit/classify_test.cpp \
     test/unit/collective_test.cpp \

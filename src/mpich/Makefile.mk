@@ -24,6 +24,7 @@ mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_tasks.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_comms.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_copy_hooks.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_endpoints.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_errors.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_external32.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_files.c \
@@ -93,7 +94,7 @@ external_ldflags += \
     -Wl,--wrap=MPIDU_Sched_progress,--wrap=MPII_Genutil_progress_hook \
     -Wl,--wrap=MPIR_Persist_coll_start,--wrap=MPIR_Persist_coll_free_cb,--wrap=MPIR_Request_free_impl
 
-external_ldflags += -Wl,--wrap=ucp_config_read,--wrap=MPIDI_UCX_comm_addr_exchange
+external_ldflags += -Wl,--wrap=ucp_config_read,--wrap=ucp_ep_create,--wrap=MPIDI_UCX_comm_addr_exchange
 
 ## Faults of MPICH's own.
 external_ldflags += \

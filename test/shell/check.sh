@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # ucxvmm-check, as a site runs it. Sourced by test/run, which sets the variables.
 
-readonly tool=$programs/src/tools/ucxvmm-check report=$scratch/report.json out=$scratch/check.out
+readonly tool=$programs/acceptance/ucxvmm-check report=$scratch/report.json out=$scratch/check.out
 
 # ends_with STATUS_PATTERN OUTPUT_PATTERN RANKS ARGUMENT...
 ends_with() {

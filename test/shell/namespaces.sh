@@ -9,7 +9,7 @@ between_namespaces() {
     ((EUID == 0)) || as_root=(--map-root-user)
     PATH=$PATH:/usr/sbin:/sbin unshare "${as_root[@]}" --mount --net bash -ec "$(
         declare -p prefix
-        declare -f launch join_namespaces
+        declare -f launch join_namespaces cut_the_wire_under
     )"'; join_namespaces; "$@"' bash "$@"
 }
 
@@ -49,6 +49,29 @@ launch_on_two_nodes() {
         launch "$limit" 1 ip netns exec node1 "${tests[@]}" : -n 1 ip netns exec node2 "${tests[@]}" 2>&1
 }
 
+# cut_the_wire_under LOG COMMAND...
+cut_the_wire_under() {
+    local log=$1 job
+    shift
+    launch 30 1 ip netns exec node1 "$@" : -n 1 ip netns exec node2 "$@" >"$log" 2>&1 &
+    job=$!
+    while (($(grep -c '^pid' "$log") < 2)) && kill -0 $job; do
+        sleep 0.1
+    done
+    sleep 0.2
+    ip -n node1 link set wire down
+    wait $job
+}
+
+# UCX's own keepalive takes half a minute.
+a_cut_link_ends_the_job() {
+    local log=$scratch/cut.out
+    : >"$log"
+    ! UCX_TLS=tcp,self UCX_NET_DEVICES=wire UCX_TCP_KEEPIDLE=1s UCX_TCP_KEEPINTVL=1s UCX_TCP_KEEPCNT=2 \
+        between_namespaces cut_the_wire_under "$log" "$programs/test/jobs" endless &&
+        grep 'its connection to a peer has failed' "$log"
+}
+
 run_across_the_wire() {
     local status=0
     # A message to oneself never crosses the wire, and the tests of groups send some.
@@ -56,6 +79,7 @@ run_across_the_wire() {
         tee "$scratch/namespaces.out" || status=$?
     check only_remote_routes_carried_messages
     launch_on_two_nodes "$groups" || status=$?
+    check a_cut_link_ends_the_job
     return $status
 }
 

@@ -5,8 +5,8 @@
 #include <set>
 #include <sstream>
 
-#include "tools/check/report.hpp"
-#include "tools/check/rounds.hpp"
+#include "acceptance/report.hpp"
+#include "acceptance/rounds.hpp"
 
 namespace ucxvmm::check {
 namespace {

@@ -49,7 +49,7 @@ int __wrap_MPIR_get_supported_memory_kinds(char* wanted, char** supported) {
     }
     char* kinds[] = {*supported, "cuda", "cuda:device", "cuda:managed", "cuda:host"};
     int count = 1;
-    for (int i = 1; i < (int)MPL_ARRAY_SIZE(kinds); ++i) {
+    for (int i = 1; i < (int)(sizeof(kinds) / sizeof(kinds[0])); ++i) {
         if ((i == 1 || lists(wanted, kinds[i])) && !lists(*supported, kinds[i])) {
             kinds[count++] = kinds[i];
         }

@@ -72,7 +72,7 @@ int MPIDI_UCXVMM_finalize(void) {
         }
     }
     MPIDI_UCXVMM_coll_finalize();
-    closing = true;
+    closing = MPIDI_UCXVMM_peers_may_leave = true;
     MPIDI_UCXVMM_world_agrees = false;
     const int stock_error = MPIDI_UCX_mpi_finalize_hook();
     closing = false;

@@ -20,6 +20,9 @@ extern bool MPIDI_UCXVMM_job_has_gpus;
 /* False until the ranks of MPI_COMM_WORLD have compared their releases. */
 extern bool MPIDI_UCXVMM_world_agrees;
 
+/* True from the start of shutdown, when a connection may close. */
+extern bool MPIDI_UCXVMM_peers_may_leave;
+
 /* The answer to MPICH's next question whether a pointer is a GPU's. Set it just before a call that
  * asks. */
 extern _Thread_local bool MPIDI_UCXVMM_next_is_gpu;

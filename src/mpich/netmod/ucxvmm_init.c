@@ -71,6 +71,7 @@ int MPIDI_UCXVMM_init_local(int* tag_bits) {
                                   "shared library without link-time optimisation");
     }
 
+    MPIDI_UCXVMM_peers_may_leave = false;
     int error = MPIDI_UCX_init_local(tag_bits);
     if (error) {
         return error;

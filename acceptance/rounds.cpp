@@ -1,4 +1,4 @@
-#include "tools/check/rounds.hpp"
+#include "acceptance/rounds.hpp"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "tools/check/options.hpp"
+#include "acceptance/options.hpp"
 
 #include "bench/program.hpp"
 

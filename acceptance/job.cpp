@@ -1,4 +1,4 @@
-#include "tools/check/job.hpp"
+#include "acceptance/job.hpp"
 
 #include <ucp/api/ucp.h>
 #include <unistd.h>
@@ -9,10 +9,10 @@
 #include <iostream>
 #include <numeric>
 
+#include "acceptance/pair.hpp"
+#include "acceptance/report.hpp"
+#include "acceptance/rounds.hpp"
 #include "base/error.hpp"
-#include "tools/check/pair.hpp"
-#include "tools/check/report.hpp"
-#include "tools/check/rounds.hpp"
 
 namespace ucxvmm::check {
 

@@ -1,4 +1,4 @@
-#include "tools/check/report.hpp"
+#include "acceptance/report.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -5,8 +5,8 @@
 
 #include <optional>
 
-#include "tools/check/summary.hpp"
-#include "tools/check/watchdog.hpp"
+#include "acceptance/summary.hpp"
+#include "acceptance/watchdog.hpp"
 
 namespace ucxvmm::check {
 

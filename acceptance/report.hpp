@@ -5,7 +5,7 @@
 #include <ostream>
 #include <span>
 
-#include "tools/check/summary.hpp"
+#include "acceptance/summary.hpp"
 
 namespace ucxvmm::check {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "tools/check/options.hpp"
-#include "tools/check/summary.hpp"
-#include "tools/check/watchdog.hpp"
+#include "acceptance/options.hpp"
+#include "acceptance/summary.hpp"
+#include "acceptance/watchdog.hpp"
 
 namespace ucxvmm::check {
 

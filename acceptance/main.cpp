@@ -5,10 +5,10 @@
 #include <iomanip>
 #include <iostream>
 
+#include "acceptance/job.hpp"
+#include "acceptance/pair.hpp"
 #include "base/error.hpp"
 #include "bench/program.hpp"
-#include "tools/check/job.hpp"
-#include "tools/check/pair.hpp"
 
 namespace ucxvmm::check {
 namespace {

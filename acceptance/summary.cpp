@@ -1,4 +1,4 @@
-#include "tools/check/summary.hpp"
+#include "acceptance/summary.hpp"
 
 #include <algorithm>
 #include <map>

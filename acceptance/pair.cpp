@@ -1,4 +1,4 @@
-#include "tools/check/pair.hpp"
+#include "acceptance/pair.hpp"
 
 #include <algorithm>
 #include <cstring>
