@@ -51,8 +51,11 @@ launch_on_two_nodes() {
 
 # cut_the_wire_under LOG COMMAND...
 cut_the_wire_under() {
-    local log=$1 job
+    local log=$1 job node
     shift
+    for node in node1 node2; do
+        ip netns exec $node tee /proc/sys/net/ipv4/tcp_retries2 <<<3 >/dev/null
+    done
     launch 30 1 ip netns exec node1 "$@" : -n 1 ip netns exec node2 "$@" >"$log" 2>&1 &
     job=$!
     while (($(grep -c '^pid' "$log") < 2)) && kill -0 $job; do
@@ -63,7 +66,7 @@ cut_the_wire_under() {
     wait $job
 }
 
-# UCX's own keepalive takes half a minute.
+# By default UCX's keepalive takes half a minute, and the kernel's retries a quarter of an hour.
 a_cut_link_ends_the_job() {
     local log=$scratch/cut.out
     : >"$log"
