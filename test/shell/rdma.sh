@@ -27,6 +27,19 @@ registration_tests() {
         UCXVMM_SAME_NODE=off launch "$limit" 2 "$programs/test/mpi/tests" --gtest_filter='Verbs*'
 }
 
+# It leaves the device without an address.
+a_lost_link_ends_the_job() {
+    local log=$scratch/lost.log job
+    : >"$log"
+    UCXVMM_SAME_NODE=off launch 60 2 "$programs/test/jobs" endless >"$log" 2>&1 &
+    job=$!
+    while (($(grep -c '^pid' "$log") < 2)) && kill -0 $job; do
+        sleep 0.3
+    done
+    PATH=$PATH:/usr/sbin:/sbin ip address flush dev roce0
+    ! wait $job && grep -E 'its connection to a peer has failed|failed in UCX' "$log"
+}
+
 in_the_guest() {
     local status=0 packets_before
     local filter='*.F1_*:Routes.EagerEnds*:Routes.HostMemoryOnEitherSide:*Modes.NonblockingIn*'
@@ -39,6 +52,7 @@ in_the_guest() {
     UCXVMM_SAME_NODE=off launch "$limit" 2 "$programs/test/mpi/tests" --gtest_filter="$filter" 2>&1 |
         tee "$scratch/verbs.log" || status=$?
     check the_bytes_crossed_the_device
+    check a_lost_link_ends_the_job
     return $status
 }
 
@@ -54,7 +68,7 @@ boot_the_guest() {
     "$root/test/rdma/guest" "${options[@]}" bash -o pipefail -c "$(
         declare -p root prefix programs limit
         declare -f check launch received_packets the_bytes_crossed_the_device registration_tests \
-            in_the_guest
+            a_lost_link_ends_the_job in_the_guest
     ); scratch=/tmp; in_the_guest"
 }
 
