@@ -56,7 +56,7 @@ class Streams : public testing::Test {
         MPIX_Stream_free(&stream);
     }
 
-    MPI_Request start_sum(const Numbers<int>& numbers) const {
+    [[nodiscard]] MPI_Request start_sum(const Numbers<int>& numbers) const {
         MPI_Request request = MPI_REQUEST_NULL;
         MPI_Iallreduce(MPI_IN_PLACE, numbers.data(), kCount, MPI_INT, MPI_SUM, comm, &request);
         return request;
