@@ -14,6 +14,7 @@ from .machine import Mps
 from .mpis import Mpi
 from .results import STOCK, Cell, Result, Results
 
+STARTED = "# library:"
 ENVIRONMENT_OF_GROUP = {
     "tcp": {
         "UCXVMM_SAME_NODE": "off",
@@ -47,6 +48,7 @@ class Runner:
     results: Results = field(default_factory=Results)
     mps: Mps = field(default_factory=Mps)
     status: int = 0  # of the last command
+    started: set[tuple[str, str]] = field(default_factory=set)  # MPIs and their programs
 
     @property
     def ours(self) -> Mpi:
@@ -113,15 +115,23 @@ class Runner:
         flags = [f"--iterations={self.options.iterations}"] * (program == "cells")
         flags += [f"--timeout={self.options.timeout}"]
         flags += ["--check-only"] * self.options.check_only
+        alone = False
         while waiting:
             names: list[tuple[str, ...]] = [
                 (*cell[1:4], "host" if self.options.host_memory else cell.memory)
-                for cell in waiting
+                for cell in (waiting[:1] if alone else waiting)
             ]
             seconds = (len(waiting) + 2) * (self.options.timeout + 2) + 15
             words = [program, *flags, *map(":".join, names)]
             output = self.launch(mpi, ranks, words, waiting[0].group, seconds)
-            found = self._read_cells(mpi, output, names)
+            if STARTED in output:
+                self.started.add((mpi.name, program))
+                found = self._read_cells(mpi, output, names)
+            elif (mpi.name, program) not in self.started:
+                found = [Result("no start") for _ in names]
+            else:  # mpiexec may drop all the output of a job that aborts at once
+                found = [Result("crashed")] * (len(names) == 1)
+            alone = not found
             self.results.rows.update(((mpi.name, c), r) for c, r in zip(waiting, found))
             waiting = waiting[len(found) :]
 
@@ -131,10 +141,7 @@ class Runner:
 
     def _read_cells(self, mpi: Mpi, output: str, names: list[tuple[str, ...]]) -> list[Result]:
         """At least one result, in the order of the names."""
-        _, started, rest = output.partition("# library:")
-        if not started:
-            return [Result("no start") for _ in names]
-        library, *lines = rest.splitlines()
+        library, *lines = output.partition(STARTED)[2].splitlines()
         self.results.note(f"{mpi.name}: {library}")
         found: list[Result] = []
         for words in (line.split(",") for line in lines):

@@ -124,12 +124,14 @@ the_parts_run_and_copy_rightly() {
 }
 
 # Our own MPI as a peer, whose rank 1 goes astray in two cells: one then hangs, and one aborts.
+# mpiexec often drops the output of the second, and here it is always lost.
 a_failing_cell_costs_only_itself() {
     local peer=$scratch/peers/faulty
     mkdir -p "$peer/programs/bench"
     ln -s "$prefix/bin" "$prefix/lib" "$peer"
     cat >"$peer/programs/bench/cells" <<'END'
 #!/usr/bin/env bash
+[[ $* == *contig_64K* || $* != *vec_16Kx16* ]] || exec >/dev/null
 ((PMI_RANK == 0)) || set -- "${@/contig_64K:by_hand/contig_64K:floor}"
 ((PMI_RANK == 0)) || set -- "${@/vec_16Kx16/contig_8B}"
 exec "$REAL_CELLS" "$@" --timeout=3
