@@ -81,7 +81,7 @@ build_stock() {
     local -a options
     mapfile -t options < <("$prefix/bin/mpichversion" --configure | cut -d : -f 2- | xargs -n 1 |
         grep -vE '^--(prefix|with-device)=')
-    options+=(--without-cuda --without-hip --without-ze --disable-static)
+    options+=(--without-cuda --without-hip --without-ze --disable-static --with-datatype-engine=dataloop)
     step_once "Building stock ch4:ucx (about 6 minutes on two cores)" stock "$release ${options[*]}" \
         "$work/stock/bin/mpiexec" install_stock "${options[@]}"
 }

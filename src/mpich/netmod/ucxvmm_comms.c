@@ -20,11 +20,14 @@ void MPIDI_UCXVMM_learn(const MPIR_Comm* comm, int fact) {
 
 int MPIDI_UCXVMM_comm_begun(MPIR_Comm* comm) {
     enum { FAMILY = 1 << MPIR_CONTEXT_PREFIX_SHIFT };
-    /* MPI_Intercomm_merge borrows the other group's prefix, which here may be in use. */
-    *facts_of(comm->recvcontext_id) = 0;
-    const bool heads_family = MPIR_CONTEXT_READ_FIELD(SUBCOMM, comm->recvcontext_id) == 0;
-    for (int member = 0; heads_family && member < FAMILY; ++member) {
-        *facts_of(comm->recvcontext_id / FAMILY * FAMILY + member) = 0;
+    /* MPI_Intercomm_merge makes a communicator, and in 5.0 also its parts, under the other group's
+     * prefix, which here may be in use. What ranks have learnt together, none may forget alone. */
+    enum { OF_A_MERGE = 3 };
+    const int context = comm->recvcontext_id;
+    *facts_of(context) &=
+        MPIR_CONTEXT_READ_FIELD(SUBCOMM, context) == OF_A_MERGE ? 0 : MPIDI_UCXVMM_OF_SEVERAL_NODES;
+    for (int member = 0; context % FAMILY == 0 && member < FAMILY; ++member) {
+        *facts_of(context + member) = 0;
     }
     return MPIDI_UCX_mpi_comm_commit_pre_hook(comm);
 }
