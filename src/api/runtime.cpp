@@ -6,12 +6,19 @@
 #include "registration/ucx_options.hpp"
 
 namespace ucxvmm::api {
+namespace {
+
+registration::Registrar registrar_for(ucp_context_h context) {
+    const registration::Abilities abilities = registration::abilities(context);
+    return {abilities, registration::ucx_mapper(context, abilities)};
+}
+
+}  // namespace
 
 Runtime::Runtime(const ucxvmm_job& job)
     : job_(job),
       types_(job.define_type),
-      registrar_(registration::abilities(job.context),
-                 registration::ucx_mapper(job.context, registration::abilities(job.context))),
+      registrar_(registrar_for(job.context)),
       buffers_(types_, own_, true) {}
 
 void Runtime::start(const ucxvmm_job& job) {

@@ -11,12 +11,13 @@ void JobTable::list(std::span<ReadyJob* const> jobs, kernel::ListedBatch& batch,
         memory_ = cuda::allocate(context, kCapacity * kJobBytes);
     }
     const auto absent = [&](const ReadyJob* one) { return one->uploaded <= before_first_; };
-    if (uploaded_ - before_first_ + static_cast<std::size_t>(std::ranges::count_if(jobs, absent)) >
-        kCapacity) {
+    const auto absentees = static_cast<std::size_t>(std::ranges::count_if(jobs, absent));
+    if (uploaded_ - before_first_ + absentees > kCapacity) {
         before_first_ = uploaded_;
     }
     const std::uint64_t first_free = uploaded_ - before_first_;
     std::vector<kernel::Job> missing;
+    missing.reserve(absentees);
     for (std::size_t i = 0; i < jobs.size(); ++i) {
         if (absent(jobs[i])) {
             jobs[i]->uploaded = ++uploaded_;

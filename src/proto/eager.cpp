@@ -13,8 +13,9 @@ void start_packing(Send& send) {
     const Trace trace("eager", "pack");
     exec::Copier& copier = send.worker.copier;
     const Buffer& buffer = *send.place.buffer;
-    auto lease = buffer.touches_gpu() ? copier.try_lease_eager(send.bytes, buffer) : std::nullopt;
-    if (!lease && buffer.touches_gpu() && send.worker.eager_packs > 0) {
+    auto lease = buffer.touches_gpu() ? copier.try_lease_eager(send.bytes, buffer)
+                                      : exec::heap_lease(send.bytes);
+    if (!lease && send.worker.eager_packs > 0) {
         return;
     }
     exec::renew(send.ticket, Route::eager);

@@ -171,8 +171,9 @@ Json report(bool check) {
     all["nics"] = nics(context.get());
     all["ucx"] = ucx(registration::probe_ucx(context.get()));
     all["workarounds"] = workarounds();
+    const registration::Abilities abilities = registration::abilities(context.get());
     for (const Sample& sample : kSamples) {
-        all["memory"].push_back(routes_of(sample, registration::abilities(context.get())));
+        all["memory"].push_back(routes_of(sample, abilities));
     }
     if (check) {
         all["checks"] = checks(context.get());
