@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* Raise this with every change to the declarations below. */
-enum { UCXVMM_NETMOD_REVISION = 7 };
+enum { UCXVMM_NETMOD_REVISION = 8 };
 
 enum { UCXVMM_MAX_VCIS = 64 };
 
@@ -113,11 +113,12 @@ typedef enum ucxvmm_number {
     UCXVMM_SIGNED,
     UCXVMM_UNSIGNED,
     UCXVMM_REAL,
-    UCXVMM_COMPLEX
+    UCXVMM_COMPLEX,
+    UCXVMM_BFLOAT
 } ucxvmm_number;
 
-/* Integers of 1 to 8 bytes take every operator. Reals of 4 or 8 take the first four, and complex
- * numbers of 8 or 16 the first two. */
+/* Integers of 1 to 8 bytes take every operator. Reals of 2 to 8 and bfloats of 2 take the first
+ * four, and complex numbers of 8 or 16 the first two. */
 typedef struct ucxvmm_arithmetic {
     ucxvmm_operator op;
     ucxvmm_number number;
@@ -128,6 +129,8 @@ typedef struct ucxvmm_arithmetic {
  * `done`, unless all of `to` is on one GPU. */
 ucxvmm_code ucxvmm_reduce(ucxvmm_arithmetic how, const ucxvmm_buffer* to, const void* numbers,
                           bool* done);
+/* The kernels' arithmetic, by the CPU, on adjacent numbers in host memory. */
+void ucxvmm_reduce_on_host(ucxvmm_arithmetic how, const void* in, void* inout, int64_t count);
 
 /* ---- Temporaries ---- */
 

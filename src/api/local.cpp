@@ -1,9 +1,11 @@
 // The entry points of netmod.h for datatypes, and for work on this rank's own memory.
 #include <algorithm>
+#include <cstring>
 
 #include "api/boundary.hpp"
 #include "api/runtime.hpp"
 #include "coll/steps.hpp"
+#include "kernel/arithmetic.hpp"
 
 using ucxvmm::api::guarded;
 using ucxvmm::api::Runtime;
@@ -91,6 +93,20 @@ ucxvmm_code ucxvmm_reduce(ucxvmm_arithmetic how, const ucxvmm_buffer* to, const 
                                                Runtime::get().classify(*to),
                                                {.others = ucxvmm::layout::address_of(numbers)});
     });
+}
+
+void ucxvmm_reduce_on_host(ucxvmm_arithmetic how, const void* in, void* inout, int64_t count) {
+    using ucxvmm::kernel::Word16;
+    const auto bytes = static_cast<std::size_t>(count * how.size);
+    for (std::size_t at = 0; at < bytes; at += sizeof(Word16)) {
+        const std::size_t size = std::min(sizeof(Word16), bytes - at);
+        Word16 result{};
+        Word16 other{};
+        std::memcpy(&result, static_cast<std::byte*>(inout) + at, size);
+        std::memcpy(&other, static_cast<const std::byte*>(in) + at, size);
+        result = combine(ucxvmm::coll::arithmetic_of(how), result, other);
+        std::memcpy(static_cast<std::byte*>(inout) + at, &result, size);
+    }
 }
 
 ucxvmm_code ucxvmm_scratch_take(const ucxvmm_buffer* near, int64_t bytes, ucxvmm_scratch* scratch) {

@@ -66,7 +66,7 @@ Plan plan(const Call& collective);
 
 inline kernel::Arithmetic arithmetic_of(ucxvmm_arithmetic how) {
     static_assert(static_cast<int>(kernel::Operator::bit_xor) == UCXVMM_BIT_XOR &&
-                  static_cast<int>(kernel::Number::complex) == UCXVMM_COMPLEX);
+                  static_cast<int>(kernel::Number::bfloat) == UCXVMM_BFLOAT);
     return {static_cast<kernel::Operator>(how.op), static_cast<kernel::Number>(how.number),
             static_cast<std::uint8_t>(how.size)};
 }

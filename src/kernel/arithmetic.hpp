@@ -1,6 +1,9 @@
 // MPI's predefined operations on 16 bytes of numbers.
 #pragma once
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -31,11 +34,15 @@ UCXVMM_KERNEL_CODE Word16 each_lane(Word16 a, Word16 b, Function function) {
     return a;
 }
 
+template <class T>
+UCXVMM_KERNEL_CODE bool beats(bool by_being_greater, T x, T y) {
+    return by_being_greater ? x > y : x < y;
+}
+
 // Where neither is the greater, as with a NaN or two zeros, the second wins. So it does in MPICH.
 template <class T>
 UCXVMM_KERNEL_CODE Word16 extreme(Operator op, Word16 a, Word16 b) {
-    return each_lane<T>(a, b,
-                        [op](T x, T y) { return (op == Operator::max ? x > y : x < y) ? x : y; });
+    return each_lane<T>(a, b, [op](T x, T y) { return beats(op == Operator::max, x, y) ? x : y; });
 }
 
 // Only comparisons care about the sign, and without one an overflow wraps.
@@ -84,7 +91,50 @@ UCXVMM_KERNEL_CODE Word16 combine_reals(Arithmetic how, Word16 a, Word16 b) {
     });
 }
 
+// Reals of 16 bits. CUDA's conversions are the same on the host: to the nearest, ties to even, and
+// every NaN to 0x7fff.
+struct Half {
+    static UCXVMM_KERNEL_CODE float widen(std::uint16_t bits) {
+        return __half2float(__half(__half_raw{bits}));
+    }
+    static UCXVMM_KERNEL_CODE std::uint16_t narrow(float real) {
+        return __half_raw(__float2half_rn(real)).x;
+    }
+};
+
+struct Bfloat {
+    static UCXVMM_KERNEL_CODE float widen(std::uint16_t bits) {
+        return __bfloat162float(__nv_bfloat16(__nv_bfloat16_raw{bits}));
+    }
+    static UCXVMM_KERNEL_CODE std::uint16_t narrow(float real) {
+        return __nv_bfloat16_raw(__float2bfloat16_rn(real)).x;
+    }
+};
+
+// A float has over twice their digits, so rounding to it first never changes the result.
+template <class Short>
+UCXVMM_KERNEL_CODE Word16 combine_short_reals(Operator op, Word16 a, Word16 b) {
+    using Bits = std::uint16_t;
+    if (op == Operator::sum) {
+        return each_lane<Bits>(
+            a, b, [](Bits x, Bits y) { return Short::narrow(Short::widen(x) + Short::widen(y)); });
+    }
+    if (op == Operator::product) {
+        return each_lane<Bits>(
+            a, b, [](Bits x, Bits y) { return Short::narrow(Short::widen(x) * Short::widen(y)); });
+    }
+    return each_lane<Bits>(a, b, [op](Bits x, Bits y) {
+        return beats(op == Operator::max, Short::widen(x), Short::widen(y)) ? x : y;
+    });
+}
+
 UCXVMM_KERNEL_CODE Word16 combine(Arithmetic how, Word16 a, Word16 b) {
+    if (how.number == Number::bfloat) {
+        return combine_short_reals<Bfloat>(how.op, a, b);
+    }
+    if (how.number == Number::real && how.size == 2) {
+        return combine_short_reals<Half>(how.op, a, b);
+    }
     if (how.number == Number::real || how.number == Number::complex) {
         return how.size == (how.number == Number::real ? 4 : 8) ? combine_reals<float>(how, a, b)
                                                                 : combine_reals<double>(how, a, b);

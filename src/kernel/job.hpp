@@ -100,7 +100,7 @@ enum class Operator : std::uint8_t {
     bit_or,
     bit_xor
 };
-enum class Number : std::uint8_t { signed_integer, unsigned_integer, real, complex };
+enum class Number : std::uint8_t { signed_integer, unsigned_integer, real, complex, bfloat };
 
 struct Arithmetic {
     Operator op;

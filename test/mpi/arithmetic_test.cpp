@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "test/mpi/group.hpp"
+#include "test/mpi/window.hpp"
 
 namespace kit {
 namespace {
@@ -85,6 +86,96 @@ TEST(Arithmetic, EveryPredefinedOperationOnEveryKindOfNumber) {
     expect_one_kernel({MPI_DOUBLE}, {MPI_SUM, MPI_PROD, MPI_MAX, MPI_MIN}, reals<double>);
     expect_one_kernel({MPI_C_FLOAT_COMPLEX}, {MPI_SUM, MPI_PROD}, reals<float>);
     expect_one_kernel({MPI_C_DOUBLE_COMPLEX}, {MPI_SUM, MPI_PROD}, reals<double>);
+}
+
+using Shorts = std::vector<std::uint16_t>;
+
+// Every real of 16 bits, each with a few others: random ones, neighbours, and the special ones.
+struct ShortCases {
+    explicit ShortCases(ShortReal its_format) : format(its_format) {
+        const Bytes random = pattern(2 << 16, 3);
+        const std::array special = {0.0, -0.0, 0.5, double{INFINITY}, double{NAN}};
+        for (std::size_t bits = 0; bits < 1 << 16; ++bits) {
+            inout.insert(inout.end(), 3, static_cast<std::uint16_t>(bits));
+            in.push_back(static_cast<std::uint16_t>(random[2 * bits] << 8 | random[2 * bits + 1]));
+            in.push_back(static_cast<std::uint16_t>(bits ^ random[bits] ^ (bits % 3 << 15)));
+            in.push_back(format.nearest(special.at(bits % special.size())));
+        }
+        in.pop_back();  // so that the last word is not whole
+        inout.pop_back();
+    }
+
+    [[nodiscard]] Shorts expected(ucxvmm_operator op) const {
+        Shorts results;
+        for (std::size_t i = 0; i < in.size(); ++i) {
+            const double x = format.value(inout[i]);
+            const double y = format.value(in[i]);
+            if (op <= UCXVMM_PRODUCT) {
+                results.push_back(format.nearest(op == UCXVMM_SUM ? x + y : x * y));
+            } else {
+                results.push_back((op == UCXVMM_MAX ? x > y : x < y) ? inout[i] : in[i]);
+            }
+        }
+        return results;
+    }
+
+    ShortReal format;
+    Shorts in;
+    Shorts inout;
+};
+
+void expect_rounding(MPI_Datatype type, ShortReal format) {
+    const ShortCases cases(format);
+    const std::array ops = {MPI_SUM, MPI_PROD, MPI_MAX, MPI_MIN};
+    for (const ucxvmm_operator op : {UCXVMM_SUM, UCXVMM_PRODUCT, UCXVMM_MAX, UCXVMM_MIN}) {
+        const Shorts expected = cases.expected(op);
+        for (const Kind kind : {Kind::device, Kind::host}) {
+            const Numbers in(cases.in, kind);
+            const Numbers inout(cases.inout, kind);
+            const Traffic traffic;
+            MPI_Reduce_local(in.data(), inout.data(), static_cast<int>(expected.size()), type,
+                             ops.at(op));
+            EXPECT_EQ(traffic.on("local").launches, kind == Kind::device ? 1 : 0);
+            EXPECT_TRUE(inout.get() == expected) << "operation " << op << " in " << kind;
+        }
+    }
+}
+
+TEST(Arithmetic, HalvesRoundAlikeInAKernelAndOnTheHost) {
+    expect_rounding(MPIX_C_FLOAT16, kHalf);
+}
+
+TEST(Arithmetic, BfloatsRoundAlikeInAKernelAndOnTheHost) {
+#ifdef MPIX_BFLOAT16
+    expect_rounding(MPIX_BFLOAT16, kBfloat);
+#else  // this MPICH has no name for them, so the library is called as the glue would call it
+    const ShortCases cases(kBfloat);
+    const auto count = std::ssize(cases.in);
+    for (const ucxvmm_operator op : {UCXVMM_SUM, UCXVMM_PRODUCT, UCXVMM_MAX, UCXVMM_MIN}) {
+        const Numbers on_device(cases.inout);
+        const ucxvmm_buffer to = {on_device.data(), count, {.size = 2, .extent = 2}};
+        bool done = false;
+        EXPECT_EQ(ucxvmm_reduce({op, UCXVMM_BFLOAT, 2}, &to, cases.in.data(), &done), UCXVMM_OK);
+        Shorts on_host = cases.inout;
+        ucxvmm_reduce_on_host({op, UCXVMM_BFLOAT, 2}, cases.in.data(), on_host.data(), count);
+        EXPECT_TRUE(on_host == cases.expected(op)) << "operation " << op;
+        EXPECT_TRUE(on_device.get() == on_host) << "operation " << op;
+    }
+#endif
+}
+
+TEST(Arithmetic, HalvesAccumulateAlikeInAnyWindow) {
+    const ShortCases cases(kHalf);
+    const auto count = static_cast<int>(cases.in.size());
+    for (const Kind kind : {Kind::device, Kind::host}) {
+        const Numbers sums(cases.inout, kind);
+        const Window window(sums.data(), 2 * cases.in.size());
+        MPI_Win_fence(0, window);
+        MPI_Accumulate(cases.in.data(), count, MPIX_C_FLOAT16, rank() ^ 1, 0, count, MPIX_C_FLOAT16,
+                       MPI_SUM, window);
+        MPI_Win_fence(0, window);
+        EXPECT_TRUE(sums.get() == cases.expected(UCXVMM_SUM)) << kind;
+    }
 }
 
 TEST(Arithmetic, BetweenAnyKindsOfMemory) {

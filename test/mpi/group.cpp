@@ -1,5 +1,7 @@
 #include "test/mpi/group.hpp"
 
+#include <cmath>
+
 namespace kit {
 
 void Group::SetUp() {
@@ -82,6 +84,31 @@ std::vector<int> counting(int first, int count, int step) {
     std::vector<int> values(static_cast<std::size_t>(count));
     std::generate(values.begin(), values.end(), [&] { return std::exchange(first, first + step); });
     return values;
+}
+
+double ShortReal::value(std::uint16_t bits) const {
+    const int one = 1 << fraction_bits;
+    const int top = 0x7fff / one;
+    const int exponent = (bits & 0x7fff) / one;
+    const int digits = bits % one + (exponent > 0 ? one : 0);
+    double size = std::ldexp(digits, std::max(exponent, 1) - top / 2 - fraction_bits);
+    if (exponent == top) {
+        size = digits == one ? INFINITY : NAN;
+    }
+    return bits > 0x7fff ? -size : size;
+}
+
+std::uint16_t ShortReal::nearest(double real) const {
+    if (std::isnan(real)) {
+        return 0x7fff;
+    }
+    const int one = 1 << fraction_bits;
+    const int top = 0x7fff / one;
+    const int least = 1 - top / 2;
+    const int exponent = std::clamp(std::ilogb(real), least, top);
+    const double digits = std::nearbyint(std::ldexp(std::abs(real), fraction_bits - exponent));
+    const auto bits = static_cast<int>(std::fmin((exponent - least) * one + digits, top * one));
+    return static_cast<std::uint16_t>(std::signbit(real) ? bits | 0x8000 : bits);
 }
 
 }  // namespace kit

@@ -77,4 +77,16 @@ class Numbers {
 
 std::vector<int> counting(int first, int count, int step = 1);
 
+// A format of 16 bits, worked out from IEEE 754's definition.
+struct ShortReal {
+    int fraction_bits;
+
+    [[nodiscard]] double value(std::uint16_t bits) const;
+    // Ties go to even, and a NaN is 0x7fff.
+    [[nodiscard]] std::uint16_t nearest(double real) const;
+};
+
+inline constexpr ShortReal kHalf{10};
+inline constexpr ShortReal kBfloat{7};
+
 }  // namespace kit

@@ -28,10 +28,32 @@ class Reductions : public Group {
     }
 
     // Whether all ranks pass the same.
-    [[nodiscard]] bool same_everywhere(const std::vector<double>& values) const {
-        std::vector<double> first = values;
-        MPI_Bcast(first.data(), static_cast<int>(first.size()), MPI_DOUBLE, 0, comm);
-        return std::memcmp(first.data(), values.data(), 8 * values.size()) == 0;
+    template <class T>
+    [[nodiscard]] bool same_everywhere(const std::vector<T>& values) const {
+        std::vector<T> first = values;
+        const std::size_t size = sizeof(T) * values.size();
+        MPI_Bcast(first.data(), static_cast<int>(size), MPI_BYTE, 0, comm);
+        return std::memcmp(first.data(), values.data(), size) == 0;
+    }
+
+    // Repeats one in place, since the ranks map only a buffer that they have seen before. Between
+    // nodes a short one does go through the host.
+    template <class T>
+    testing::AssertionResult allreduces_on_the_gpu(Numbers<T>& data, int length, MPI_Datatype type,
+                                                   MPI_Op op, const std::vector<T>& expected) {
+        const std::vector<T> input = data.get();
+        std::uint64_t copied = 0;
+        for (int round = 0; round < 4; ++round) {
+            data.set(input);
+            const Traffic traffic;
+            EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, data.data(), length, type, op, comm),
+                      MPI_SUCCESS);
+            EXPECT_TRUE(data.get() == expected) << length << " in round " << round;
+            copied = traffic.on("local").sent_bytes;
+        }
+        return copied == 0 || (length < kSmall && best_route() != "direct")
+                   ? testing::AssertionSuccess()
+                   : testing::AssertionFailure() << copied << " bytes went to the host and back";
     }
 
     const int root = ranks() / 2;
@@ -136,6 +158,55 @@ TEST_F(Reductions, AUsersOperationOnATypeWithGaps) {
         EXPECT_TRUE(out.holds(message_of(type, 1)));
     });
     MPI_Op_free(&keep_left);
+}
+
+// Quarters up to 100, whose sums over five ranks or fewer are exact.
+TEST_F(Reductions, HalvesAreGatheredAndSummedOnTheGpu) {
+    const auto halves = [](int count, int first_rank, int end_rank) {
+        std::vector<std::uint16_t> bits;
+        for (int i = 0; i < count; ++i) {
+            int quarters = 0;
+            for (int each = first_rank; each < end_rank; ++each) {
+                quarters += (i + 7 * each) % (ranks() <= 5 ? 401 : 2048 / ranks());
+            }
+            bits.push_back(kHalf.nearest(quarters / 4.0));
+        }
+        return bits;
+    };
+    for (const int length : {3, 100'001}) {
+        Numbers data(halves(length, rank(), rank() + 1));
+        std::vector<std::uint16_t> all;
+        for (int each = 0; each < ranks(); ++each) {
+            std::ranges::copy(halves(length, each, each + 1), std::back_inserter(all));
+        }
+        const Numbers gathered(std::vector<std::uint16_t>(all.size()));
+        MPI_Allgather(data.data(), length, MPIX_C_FLOAT16, gathered.data(), length, MPIX_C_FLOAT16,
+                      comm);
+        EXPECT_TRUE(gathered.get() == all);
+        EXPECT_TRUE(allreduces_on_the_gpu(data, length, MPIX_C_FLOAT16, MPI_SUM,
+                                          halves(length, 0, ranks())));
+    }
+}
+
+// Products that round, overflow and make NaNs.
+TEST_F(Reductions, HalvesGiveTheSameBitsInAnyMemory) {
+    in_every_way([&] {
+        const Bytes factors = pattern(2 * static_cast<std::size_t>(2 * count()),
+                                      static_cast<std::uint64_t>(rank()));
+        const auto product = [&](Kind where) {
+            const Numbers data(factors, where);
+            EXPECT_EQ(COLLECTIVE(Allreduce, allreduce, MPI_IN_PLACE, data.data(), 2 * count(),
+                                 MPIX_C_FLOAT16, MPI_PROD),
+                      MPI_SUCCESS);
+            return data.get();
+        };
+        // Short ones may take different algorithms, which differ in their order beyond two ranks.
+        const Bytes on_host = product(Kind::host);
+        const Bytes here = product(kind);
+        EXPECT_TRUE(stayed_on_the_device());
+        EXPECT_TRUE(same_everywhere(here));
+        EXPECT_TRUE(here == on_host || (ranks() > 2 && bytes < kSmall));
+    });
 }
 
 TEST_F(Reductions, RareTypes) {

@@ -25,6 +25,13 @@
 #define MPIDI_UCXVMM_REQUEST_ON(comm, kind) MPIR_Request_create(kind)
 #endif
 
+/* The names of half precision. */
+#if MPIDI_UCXVMM_SINCE(4, 3)
+#define MPIDI_UCXVMM_HALVES MPIX_C_FLOAT16, MPI_REAL2
+#else
+#define MPIDI_UCXVMM_HALVES MPIX_C_FLOAT16
+#endif
+
 /* A hook that runs on every poll, whichever the vci. */
 #if MPIDI_UCXVMM_SINCE(4, 3)
 #define MPIDI_UCXVMM_HOOK_PARAMETERS int vci ATTRIBUTE((unused)), int *made_progress
@@ -47,6 +54,8 @@
 #define MPIDI_UCXVMM_INT MPIR_INT_INTERNAL
 #define MPIDI_UCXVMM_MAKE_INTERNAL(type) MPIR_DATATYPE_REPLACE_BUILTIN(type)
 #define MPIDI_UCXVMM_PUBLIC_TYPE(builtin) MPIR_DATATYPE_GET_ORIG_BUILTIN(builtin)
+
+#define MPIDI_UCXVMM_BFLOAT MPIX_BFLOAT16
 
 /* The flag of a collective also says whether MPICH called it for its own ends. */
 typedef int MPIDI_UCXVMM_failure;
@@ -71,6 +80,8 @@ typedef int MPIDI_UCXVMM_failure;
 #define MPIDI_UCXVMM_INT MPI_INT
 #define MPIDI_UCXVMM_MAKE_INTERNAL(type) ((void)0)
 #define MPIDI_UCXVMM_PUBLIC_TYPE(builtin) (builtin)
+
+#define MPIDI_UCXVMM_BFLOAT MPI_DATATYPE_NULL
 
 typedef MPIR_Errflag_t MPIDI_UCXVMM_failure;
 #define MPIDI_UCXVMM_IS_INTERNAL(flag) 0

@@ -8,6 +8,24 @@ MPIDI_UCXVMM_HOOK(MPIR_Compare_equal);
 MPIDI_UCXVMM_HOOK(MPIR_Reduce_local);
 MPIDI_UCXVMM_HOOK(MPIR_Typerep_op);
 
+/* Reals of 16 bits are ours on the CPU too, so that a result does not depend on the kind of memory.
+ * MPICH keeps other bits of a NaN than a GPU does. It can only add bfloats, and rounds their ties
+ * away from zero. */
+static bool is_short_real(MPI_Op op, MPI_Datatype type, ucxvmm_arithmetic* how) {
+    return HANDLE_IS_BUILTIN(type) && MPIR_Datatype_get_basic_size(type) == 2 &&
+           MPIDI_UCXVMM_arithmetic(op, type, how) && how->number > UCXVMM_UNSIGNED;
+}
+
+static int reduce_by_cpu(const void* in, void* inout, MPI_Aint count, MPI_Datatype type,
+                         MPI_Op op) {
+    ucxvmm_arithmetic how;
+    if (count == 0 || !is_short_real(op, type, &how)) {
+        return __real_MPIR_Reduce_local(in, inout, count, type, op);
+    }
+    ucxvmm_reduce_on_host(how, in, inout, count);
+    return MPI_SUCCESS;
+}
+
 /* Returns true if a kernel has done it, or has failed to. */
 static bool reduce_by_kernel(const void* numbers, MPI_Datatype number, MPI_Op op, void* to,
                              MPI_Aint count, MPI_Datatype type, int* error) {
@@ -26,7 +44,7 @@ static bool reduce_by_kernel(const void* numbers, MPI_Datatype number, MPI_Op op
 
 int MPIDI_UCXVMM_reduce(const void* in, void* inout, MPI_Aint count, MPI_Datatype type, MPI_Op op) {
     if (!MPIDI_UCXVMM_gpu_in_use()) {
-        return __real_MPIR_Reduce_local(in, inout, count, type, op);
+        return reduce_by_cpu(in, inout, count, type, op);
     }
     int error = MPI_SUCCESS;
     if (reduce_by_kernel(in, type, op, inout, count, type, &error)) {
@@ -38,7 +56,7 @@ int MPIDI_UCXVMM_reduce(const void* in, void* inout, MPI_Aint count, MPI_Datatyp
     error = error ? error : MPIDI_UCXVMM_host_copy_make(&output);
     error = error ? error : MPIDI_UCXVMM_host_copy_fetch(&input);
     error = error ? error : MPIDI_UCXVMM_host_copy_fetch(&output);
-    error = error ? error : __real_MPIR_Reduce_local(input.host, output.host, count, type, op);
+    error = error ? error : reduce_by_cpu(input.host, output.host, count, type, op);
     error = error ? error : MPIDI_UCXVMM_host_copy_store(&output, count);
     MPIDI_UCXVMM_host_copy_free(&input);
     MPIDI_UCXVMM_host_copy_free(&output);
@@ -81,9 +99,12 @@ static int accumulate(void* numbers, MPI_Aint count, MPI_Datatype number, void* 
     error = MPIDI_UCXVMM_host_bytes(all * extent, &host);
     error = error ? error : MPIDI_UCXVMM_copy(to, to_count, to_type, host, all, number);
     count = MPL_MIN(count, all);
-    error = error
-                ? error
-                : __real_MPIR_Typerep_op(numbers, count, number, host, count, number, op, true, -1);
+    ucxvmm_arithmetic how;
+    if (!error && is_short_real(op, number, &how)) {
+        ucxvmm_reduce_on_host(how, numbers, host, count);
+    } else if (!error) {
+        error = __real_MPIR_Typerep_op(numbers, count, number, host, count, number, op, true, -1);
+    }
     error = error ? error : MPIDI_UCXVMM_copy(host, all, number, to, to_count, to_type);
     MPL_free(host);
     return error;
@@ -108,7 +129,8 @@ int __wrap_MPIR_Typerep_op(void* numbers, MPI_Aint count, MPI_Datatype number, v
     const int error = op != MPI_NO_OP && packed
                           ? MPIDI_UCXVMM_inspect(to, to_count, to_type, &buffer, &on_gpu)
                           : MPI_SUCCESS;
-    if (!error && !on_gpu) {
+    ucxvmm_arithmetic how;
+    if (!error && !on_gpu && !(packed && is_short_real(op, number, &how))) {
         return __real_MPIR_Typerep_op(numbers, count, number, to, to_count, to_type, op, packed,
                                       device);
     }
