@@ -106,7 +106,9 @@ typedef enum ucxvmm_operator {
     UCXVMM_LOGICAL_XOR,
     UCXVMM_BIT_AND,
     UCXVMM_BIT_OR,
-    UCXVMM_BIT_XOR
+    UCXVMM_BIT_XOR,
+    UCXVMM_MAX_LOCATION,
+    UCXVMM_MIN_LOCATION
 } ucxvmm_operator;
 
 typedef enum ucxvmm_number {
@@ -114,22 +116,24 @@ typedef enum ucxvmm_number {
     UCXVMM_UNSIGNED,
     UCXVMM_REAL,
     UCXVMM_COMPLEX,
-    UCXVMM_BFLOAT
+    UCXVMM_BFLOAT,
+    UCXVMM_TWO_REALS
 } ucxvmm_number;
 
-/* Integers of 1 to 8 bytes take every operator. Reals of 2 to 8 and bfloats of 2 take the first
- * four, and complex numbers of 8 or 16 the first two. */
+/* Integers of 1 to 8 bytes take the first ten operators. Reals of 2 to 8 and bfloats of 2 take the
+ * first four, and complex numbers of 8 or 16 the first two. The last two are for pairs, whose size
+ * leaves out their padding: a signed integer or a real with an int, or two reals. */
 typedef struct ucxvmm_arithmetic {
     ucxvmm_operator op;
     ucxvmm_number number;
     int size;
 } ucxvmm_arithmetic;
 
-/* Combines `to` with as many adjacent numbers, by a kernel, and waits. Does nothing, and clears
- * `done`, unless all of `to` is on one GPU. */
-ucxvmm_code ucxvmm_reduce(ucxvmm_arithmetic how, const ucxvmm_buffer* to, const void* numbers,
-                          bool* done);
-/* The kernels' arithmetic, by the CPU, on adjacent numbers in host memory. */
+/* Combines `to` with as many numbers, by a kernel, and waits. Does nothing, and clears `done`,
+ * unless all of `to` is on one GPU. */
+ucxvmm_code ucxvmm_reduce(ucxvmm_arithmetic how, const ucxvmm_buffer* to,
+                          const ucxvmm_buffer* numbers, bool* done);
+/* The kernels' arithmetic, by the CPU, on packed numbers in host memory. */
 void ucxvmm_reduce_on_host(ucxvmm_arithmetic how, const void* in, void* inout, int64_t count);
 
 /* ---- Temporaries ---- */
@@ -329,7 +333,8 @@ typedef struct ucxvmm_job {
     /* Calls ucxvmm_revoke_freed() for each VCI, given the one whose lock this thread holds. */
     void (*revoke_freed)(int held);
     bool (*find_window)(uint64_t id, ucxvmm_window* window);
-    /* These return null, or their failure. The first calls ucxvmm_type_define(). */
+    /* These return null, or their failure. The first calls ucxvmm_type_define(). The second takes
+     * packed numbers, which are in host memory if their type has padding. */
     const ucxvmm_failure* (*define_type)(int key);
     const ucxvmm_failure* (*reduce)(const ucxvmm_reduction* reduction, const void* in, void* inout,
                                     int64_t count);

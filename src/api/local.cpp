@@ -86,20 +86,32 @@ ucxvmm_code ucxvmm_copy(const ucxvmm_buffer* from, int64_t from_position, const 
     });
 }
 
-ucxvmm_code ucxvmm_reduce(ucxvmm_arithmetic how, const ucxvmm_buffer* to, const void* numbers,
-                          bool* done) {
+ucxvmm_code ucxvmm_reduce(ucxvmm_arithmetic how, const ucxvmm_buffer* to,
+                          const ucxvmm_buffer* numbers, bool* done) {
     return guarded([&] {
-        *done = Runtime::get().copier().reduce(ucxvmm::coll::arithmetic_of(how),
-                                               Runtime::get().classify(*to),
-                                               {.others = ucxvmm::layout::address_of(numbers)});
+        Runtime& runtime = Runtime::get();
+        const memory::Buffer target = runtime.classify(*to);
+        auto operand = ucxvmm::mpi::adjacent_bytes(*numbers);
+        ucxvmm::exec::Lease packed;
+        if (!operand) {
+            packed = runtime.copier().scratch(target.layout.size(), &target);
+            operand = packed.addresses();
+            runtime.copier().copy(
+                runtime.classify(*numbers), 0,
+                runtime.classify(ucxvmm::mpi::bytes_at(operand->begin, packed.size)), 0,
+                packed.size);
+        }
+        *done = runtime.copier().reduce(ucxvmm::coll::arithmetic_of(how), target,
+                                        {.others = operand->begin});
     });
 }
 
 void ucxvmm_reduce_on_host(ucxvmm_arithmetic how, const void* in, void* inout, int64_t count) {
     using ucxvmm::kernel::Word16;
     const auto bytes = static_cast<std::size_t>(count * how.size);
-    for (std::size_t at = 0; at < bytes; at += sizeof(Word16)) {
-        const std::size_t size = std::min(sizeof(Word16), bytes - at);
+    const auto step = static_cast<std::size_t>(ucxvmm::coll::has_padding(how) ? how.size : 16);
+    for (std::size_t at = 0; at < bytes; at += step) {
+        const std::size_t size = std::min(step, bytes - at);
         Word16 result{};
         Word16 other{};
         std::memcpy(&result, static_cast<std::byte*>(inout) + at, size);

@@ -18,9 +18,7 @@ ucxvmm_buffer buffer_of(Slice slice, const ucxvmm_collective& collective) {
     if (slice.area == Area::input_block || slice.area == Area::output_block) {
         return block(blocks, slice.at);
     }
-    const ucxvmm_buffer first = block(blocks, 0);
-    return mpi::bytes_at(layout::address_of(first.address) + first.element.offset + slice.at,
-                         slice.bytes);
+    return part_of(block(blocks, 0), slice, collective.reduction);
 }
 
 // The buffer that a result is made in, or one that is sure not to be empty.
@@ -125,7 +123,8 @@ void Schedule::add_steps(const ucxvmm_collective& collective) {
               received.data(),
               collective.input == nullptr,
               mpi::adjacent_bytes(block(collective.output, 0)).has_value(),
-              false};
+              false,
+              has_padding(collective.reduction.how)};
     near_ = find(buffer_of(telling_slice(call), collective));
     call.on_gpu = near_.buffer && near_.buffer->touches_gpu();
     const Plan made = plan(call);

@@ -38,6 +38,10 @@ struct Verdict {
     ucxvmm_failure failure;
 };
 
+bool on_host(const Place& place) {
+    return !place.buffer || (place.buffer->failure.ok() && !place.buffer->touches_gpu());
+}
+
 class Allreduce : Immovable {
   public:
     // NOLINTNEXTLINE(*-member-init): the notes are written before they are read
@@ -82,15 +86,29 @@ class Allreduce : Immovable {
         const auto bytes = static_cast<std::size_t>(call_.bytes);
         output_ = vci_.find(call_.output->at(call_.output, 0));
         input_ = call_.input != nullptr ? vci_.find(call_.input->at(call_.input, 0)) : output_;
-        if (!input_.buffer && !output_.buffer && bytes <= kMostCarriedBytes) {
+        if (on_host(input_) && on_host(output_) && bytes <= kMostCarriedBytes) {
             note.holds = Holds::numbers;
-            std::memcpy(note.numbers.data(), layout::pointer_to(input_.host.begin), bytes);
+            if (input_.buffer) {
+                layout::pack(input_.buffer->layout, {0, call_.bytes}, note.numbers.data());
+            } else {
+                std::memcpy(note.numbers.data(), layout::pointer_to(input_.host.begin), bytes);
+            }
             return offsetof(Note, numbers) + bytes;
         }
-        if (input_.buffer && output_.buffer && (group_->rank == 0 ? take_lead() : offer(note))) {
+        if (as_gpu_bytes(input_) && as_gpu_bytes(output_) &&
+            (group_->rank == 0 ? take_lead() : offer(note))) {
             note.holds = Holds::mappable;
         }
         return offsetof(Note, numbers);
+    }
+
+    // An array of pairs is mapped with its padding, which the kernel steps over.
+    bool as_gpu_bytes(Place& place) {
+        if (!on_host(place) && !place.buffer->layout.contiguous()) {
+            const layout::Range span = place.buffer->layout.span();
+            place = vci_.find(mpi::bytes_at(span.begin, span.size()));
+        }
+        return !on_host(place);
     }
 
     bool take_lead() {
@@ -135,12 +153,17 @@ class Allreduce : Immovable {
     }
 
     ucxvmm_outcome combine_on_host() {
-        std::byte* result = layout::pointer_to(output_.host.begin);
-        std::memcpy(result, notes_[0].numbers.data(), static_cast<std::size_t>(call_.bytes));
+        std::byte* result = notes_[0].numbers.data();
         for (const Note& note : std::span(notes_).subspan(1, ranks_ - 1)) {
             mpi::status_of(vci_.worker().job.reduce(&call_.reduction, note.numbers.data(), result,
                                                     call_.bytes / call_.reduction.how.size))
                 .throw_if_failed();
+        }
+        if (output_.buffer) {
+            layout::unpack(result, output_.buffer->layout, {0, call_.bytes});
+        } else {
+            std::memcpy(layout::pointer_to(output_.host.begin), result,
+                        static_cast<std::size_t>(call_.bytes));
         }
         return UCXVMM_DONE;
     }

@@ -4,11 +4,13 @@
 #include <bit>
 #include <numeric>
 
+#include "mpi/types.hpp"
+
 namespace ucxvmm::coll {
 namespace {
 
-// Pieces start on a cache line of the GPU's, which is also a multiple of every number's size.
-constexpr std::int64_t kLine = 128;
+// Pieces start on a cache line of the GPU's, and on a multiple of every number's and pair's size.
+constexpr std::int64_t kLine = std::lcm(128, kernel::kLongPair);
 
 std::int64_t round_up(std::int64_t bytes) {
     return (bytes + kLine - 1) / kLine * kLine;
@@ -77,6 +79,7 @@ class Planner {
             members, [&](int distance, int /*index*/) { each(distance); }, [](int /*count*/) {});
     }
 
+    Slice begin_with(Slice first, Slice result);
     void reduce_pass(const std::vector<std::int64_t>& cuts, std::int64_t skip, std::int64_t slot);
 
     const Call& call_;
@@ -166,6 +169,14 @@ void Planner::exchange() {
     wait();
 }
 
+// Returns where the first operand is to be read. A kernel takes it packed.
+Slice Planner::begin_with(Slice first, Slice result) {
+    if (call_.padded) {
+        copy(first, result);
+    }
+    return call_.padded ? result : first;
+}
+
 // Of each rank's piece, the `slot` bytes that follow the first `skip`.
 void Planner::reduce_pass(const std::vector<std::int64_t>& cuts, std::int64_t skip,
                           std::int64_t slot) {
@@ -175,16 +186,16 @@ void Planner::reduce_pass(const std::vector<std::int64_t>& cuts, std::int64_t sk
                 std::clamp<std::int64_t>(cuts[i + 1] - cuts[i] - skip, 0, slot)};
     };
     const int self = call_.rank;
-    Slice so_far = piece(Area::input, self);
-    const std::int64_t bytes = so_far.bytes;
+    const std::int64_t bytes = piece(Area::input, self).bytes;
     const std::int64_t spacing = round_up(bytes);
     const bool keeps_share = call_.pattern == UCXVMM_REDUCE_SCATTER;
     const Slice output = keeps_share ? Slice{Area::output, skip, bytes} : piece(Area::output, self);
+    const bool gives_up = call_.pattern == UCXVMM_REDUCE && self != call_.root;
     // A scatter in place writes where the input of other pieces lies, until they have left.
-    const bool aside =
-        keeps_share ? call_.in_place : call_.pattern == UCXVMM_REDUCE && self != call_.root;
+    const bool aside = gives_up || call_.padded || (keeps_share && call_.in_place);
     const Slice result =
         aside ? scratch(std::min(call_.ranks - 1, kPeersAtOnce) * spacing, bytes) : output;
+    Slice so_far = begin_with(piece(Area::input, self), result);
 
     in_rounds(
         call_.ranks,
@@ -197,12 +208,14 @@ void Planner::reduce_pass(const std::vector<std::int64_t>& cuts, std::int64_t sk
             so_far = result;
         });
 
-    if (keeps_share && aside) {
-        copy(result, output);
-    } else if (aside) {
+    if (gives_up) {
         send(call_.root, result);
-        wait();
-    } else if (!keeps_share) {
+        return wait();
+    }
+    if (aside) {
+        copy(result, output);
+    }
+    if (!keeps_share) {
         in_rounds(call_.ranks, [&](int distance) {
             receive(wrap(self - distance), piece(Area::output, self - distance));
             if (call_.pattern == UCXVMM_ALLREDUCE) {
@@ -247,6 +260,19 @@ Plan plan(const Call& collective) {
         planner.reduce();
     }
     return planner.take();
+}
+
+// An empty block does not tell its type, so that comes from the reduction.
+ucxvmm_buffer part_of(const ucxvmm_buffer& first, Slice slice, const ucxvmm_reduction& reduction) {
+    const std::int64_t origin = layout::address_of(first.address) + first.element.offset;
+    if (!has_padding(reduction.how) || slice.bytes == 0) {
+        return mpi::bytes_at(origin + slice.at, slice.bytes);
+    }
+    const std::int64_t size = reduction.how.size;
+    const std::int64_t extent = size == kernel::kShortPair ? 8 : 16;
+    return {layout::pointer_to(origin + slice.at / size * extent),
+            slice.bytes / size,
+            {reduction.type, 0, size, extent}};
 }
 
 }  // namespace ucxvmm::coll

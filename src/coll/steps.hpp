@@ -30,6 +30,7 @@ struct Call {
     bool in_place;
     bool adjacent;  // whether a broadcast's buffer has no gaps
     bool on_gpu;
+    bool padded;  // whether it reduces pairs with padding, which are combined packed in the scratch
 };
 
 // The first three are counted in bytes, and the others in blocks, which have the caller's types.
@@ -64,9 +65,16 @@ bool pays(ucxvmm_pattern pattern, int ranks, std::int64_t bytes);
 
 Plan plan(const Call& collective);
 
+inline bool has_padding(ucxvmm_arithmetic how) {
+    return how.size == kernel::kShortPair || how.size == kernel::kLongPair;
+}
+
+// A slice of the input or the output, given the first block of that.
+ucxvmm_buffer part_of(const ucxvmm_buffer& first, Slice slice, const ucxvmm_reduction& reduction);
+
 inline kernel::Arithmetic arithmetic_of(ucxvmm_arithmetic how) {
-    static_assert(static_cast<int>(kernel::Operator::bit_xor) == UCXVMM_BIT_XOR &&
-                  static_cast<int>(kernel::Number::bfloat) == UCXVMM_BFLOAT);
+    static_assert(static_cast<int>(kernel::Operator::min_location) == UCXVMM_MIN_LOCATION &&
+                  static_cast<int>(kernel::Number::two_reals) == UCXVMM_TWO_REALS);
     return {static_cast<kernel::Operator>(how.op), static_cast<kernel::Number>(how.number),
             static_cast<std::uint8_t>(how.size)};
 }

@@ -358,8 +358,9 @@ void Copier::copy(const Buffer& from, std::int64_t from_position, const Buffer& 
 void Copier::reduce_staged(Arithmetic how, const Buffer& to, const Buffer& others,
                            std::int64_t position, const TicketPtr& ticket) {
     const std::int64_t bytes = to.layout.size();
-    for (std::int64_t done = 0; done < bytes; done += kChunkBytes) {
-        const Lease lease = wait_for_lease(std::min(kChunkBytes, bytes - done), to);
+    const std::int64_t chunk = kChunkBytes - kChunkBytes % how.size;
+    for (std::int64_t done = 0; done < bytes; done += chunk) {
+        const Lease lease = wait_for_lease(std::min(chunk, bytes - done), to);
         const TicketPtr packing = local_ticket();
         packing->record(
             attempt([&] { stage(Direction::pack, others, position + done, lease, packing); }));

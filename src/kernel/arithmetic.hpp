@@ -19,6 +19,12 @@ struct Complex {
     Real imaginary;
 };
 
+template <class Value, class Index>
+struct Located {
+    Value value;
+    Index index;
+};
+
 template <class T, class Function>
 UCXVMM_KERNEL_CODE Word16 each_lane(Word16 a, Word16 b, Function function) {
     constexpr int kLanes = sizeof(Word16) / sizeof(T);
@@ -128,7 +134,41 @@ UCXVMM_KERNEL_CODE Word16 combine_short_reals(Operator op, Word16 a, Word16 b) {
     });
 }
 
+// A tie goes to the lower index. Against a NaN the first stays, as in MPICH.
+template <class Value, class Index = std::int32_t>
+UCXVMM_KERNEL_CODE Word16 locate_extreme(Operator op, Word16 a, Word16 b) {
+    using Pair = Located<Value, Index>;
+    return each_lane<Pair>(a, b, [op](Pair x, Pair y) {
+        const bool loses = beats(op == Operator::max_location, y.value, x.value);
+        const bool yields = loses || (x.value == y.value && !(x.index < y.index));
+        return Pair{loses ? y.value : x.value, yields ? y.index : x.index};
+    });
+}
+
+UCXVMM_KERNEL_CODE Word16 combine_pairs(Arithmetic how, Word16 a, Word16 b) {
+    if (how.number == Number::two_reals) {
+        return how.size == 8 ? locate_extreme<float, float>(how.op, a, b)
+                             : locate_extreme<double, double>(how.op, a, b);
+    }
+    if (how.number == Number::real) {
+        return how.size == 8 ? locate_extreme<float>(how.op, a, b)
+                             : locate_extreme<double>(how.op, a, b);
+    }
+    if (how.size == kLongPair) {
+        return locate_extreme<std::int64_t>(how.op, a, b);
+    }
+    // A short is compared as the upper half of an int, which also puts its index in place.
+    const std::uint32_t shift = how.size == kShortPair ? 16 : 0;
+    const Word16 result =
+        locate_extreme<std::int32_t>(how.op, {a.low << shift, a.high}, {b.low << shift, b.high});
+    return {result.low >> shift, result.high};
+}
+
+// Pairs are packed. Those that have padding in an array come one to a word.
 UCXVMM_KERNEL_CODE Word16 combine(Arithmetic how, Word16 a, Word16 b) {
+    if (how.op >= Operator::max_location) {
+        return combine_pairs(how, a, b);
+    }
     if (how.number == Number::bfloat) {
         return combine_short_reals<Bfloat>(how.op, a, b);
     }

@@ -98,15 +98,21 @@ enum class Operator : std::uint8_t {
     logical_xor,
     bit_and,
     bit_or,
-    bit_xor
+    bit_xor,
+    max_location,
+    min_location
 };
-enum class Number : std::uint8_t { signed_integer, unsigned_integer, real, complex, bfloat };
+enum class Number : std::uint8_t { signed_integer, unsigned_integer, real, complex, bfloat, two_reals };
 
 struct Arithmetic {
     Operator op;
     Number number;
-    std::uint8_t size;  // of one number
+    std::uint8_t size;  // of one number, or of a packed pair
 };
+
+// The sizes of the pairs that have padding in an array: a short and an int, and 8 bytes and an int.
+inline constexpr std::uint32_t kShortPair = 6;
+inline constexpr std::uint32_t kLongPair = 12;
 
 // A reduction: `to` becomes the first operand, combined with each of the others in turn. Operands
 // are adjacent bytes.
@@ -122,12 +128,13 @@ struct Reduction {
     std::uint32_t word;   // the bytes that a thread takes at a time
     std::uint32_t grain;  // and how many of them one access can reach
     Arithmetic how;
+    bool padded;  // whether `to` has padding between a short and its index
 };
 
 inline constexpr int kMostRanks = 8;
 
-// Every output becomes the inputs, combined in order. All are adjacent bytes, and an output may be
-// an input too.
+// Every output becomes the inputs, combined in order. All are arrays, and an output may be an input
+// too. The padding of pairs is not counted in `bytes`.
 struct Allreduce {
     Signal signal;
     std::uint64_t bytes;

@@ -176,18 +176,20 @@ void plan(const Copy& whole, std::vector<PlannedJob>& jobs) {
     }
 }
 
-// A number never straddles a gap, but it need not be aligned to its own size.
+// A number never straddles a gap, but it need not be aligned to its own size. A pair straddles no
+// gap but its own padding.
 PlannedReduction plan(Arithmetic how, const End& to, const Operands& operands, std::int64_t bytes) {
     Reduction reduction{{}, {}, operands.first, operands.others, operands.spacing, operands.parts};
     NodePtr program = describe(to, false, reduction.to);
-    const int word = to.layout.contiguous() ? layout::kWidestWord
-                                            : std::max<int>(to.layout.node->word, how.size);
+    const int widest = to.layout.contiguous() ? layout::kWidestWord : to.layout.node->word;
+    const int word = widest % how.size == 0 ? widest : how.size;
     reduction.bytes = static_cast<std::uint64_t>(bytes);
     reduction.word = static_cast<std::uint32_t>(word);
     reduction.grain = static_cast<std::uint32_t>(
         std::min({widest_word(to), word_of(phase(to)),
-                  word_of(operands.first | operands.others | operands.spacing)}));
+                  word_of(operands.first | operands.others | operands.spacing | word)}));
     reduction.how = how;
+    reduction.padded = how.size == kShortPair && !to.layout.contiguous();
     return {reduction, std::move(program)};
 }
 

@@ -8,10 +8,16 @@
 
 namespace ucxvmm::kernel {
 
-// Up to 16 adjacent bytes, which are reached `grain` at a time.
+// Up to 16 bytes, which are reached `grain` at a time. They are adjacent, but for the padding
+// between a short and its index.
 struct Span {
     std::uint32_t bytes;
     std::uint32_t grain;
+    bool padded = false;
+
+    [[nodiscard]] UCXVMM_KERNEL_CODE std::uint32_t offset(std::uint32_t at) const {
+        return padded && at >= 2 ? at + 2 : at;
+    }
 };
 
 template <class Memory>
@@ -23,7 +29,7 @@ UCXVMM_KERNEL_CODE Word16 load_span(const Memory& memory, std::int64_t address, 
     for (std::uint32_t at = 0; at < span.bytes; at += span.grain) {
         with_word(span.grain, [&]<class Word>() {
             if constexpr (sizeof(Word) < 16) {
-                const auto bits = std::uint64_t{memory.template load<Word>(address + at)};
+                const std::uint64_t bits = memory.template load<Word>(address + span.offset(at));
                 word.low |= at < 8 ? bits << (at % 8 * 8) : 0;
                 word.high |= at < 8 ? 0 : bits << (at % 8 * 8);
             }
@@ -38,7 +44,7 @@ UCXVMM_KERNEL_CODE void store_span(const Memory& memory, std::int64_t address, S
     for (std::uint32_t at = 0; at < span.bytes; at += span.grain) {
         with_word(span.grain, [&]<class Word>() {
             if constexpr (sizeof(Word) < 16) {
-                memory.store(address + at,
+                memory.store(address + span.offset(at),
                              static_cast<Word>((at < 8 ? word.low : word.high) >> (at % 8 * 8)));
             } else {
                 memory.store(address, word);
@@ -60,8 +66,10 @@ UCXVMM_KERNEL_CODE void run_reduction(const Memory& memory, const Reduction& red
         std::int64_t place[1];  // NOLINT(modernize-avoid-c-arrays)
         locate(memory, reduction.to, {byte}, 1, place);
         const std::int64_t to = place[0];
+        const Span target{span.bytes, span.grain, reduction.padded};
+        const bool in_place = reduction.first == 0;
         Word16 result =
-            load_span(memory, reduction.first != 0 ? reduction.first + offset : to, span);
+            load_span(memory, in_place ? to : reduction.first + offset, in_place ? target : span);
         Word16 next = load_span(memory, reduction.others + offset, span);
         for (std::uint32_t part = 1; part <= reduction.parts; ++part) {
             const Word16 other = next;
@@ -71,7 +79,7 @@ UCXVMM_KERNEL_CODE void run_reduction(const Memory& memory, const Reduction& red
             }
             result = combine(reduction.how, result, other);
         }
-        store_span(memory, to, span, result);
+        store_span(memory, to, target, result);
     }
 }
 
@@ -79,14 +87,15 @@ UCXVMM_KERNEL_CODE void run_reduction(const Memory& memory, const Reduction& red
 template <class Memory>
 UCXVMM_KERNEL_CODE void run_allreduce(const Memory& memory, const Allreduce& job,
                                       std::uint32_t block, std::uint32_t thread) {
-    constexpr std::uint32_t kWord = sizeof(Word16);
-    for (std::uint64_t byte = (std::uint64_t{block} * kThreads + thread) * kWord; byte < job.bytes;
-         byte += std::uint64_t{job.blocks} * kThreads * kWord) {
-        const auto left = static_cast<std::uint32_t>(job.bytes - byte);
-        const std::uint32_t whole = left & (0U - left);
-        const Span span = left < kWord ? Span{left, whole < job.grain ? whole : job.grain}
-                                       : Span{kWord, job.grain};
-        const auto offset = static_cast<std::int64_t>(byte);
+    const bool padded = job.how.size == kShortPair;
+    const std::uint32_t word = padded || job.how.size == kLongPair ? job.how.size : 16;
+    for (std::uint64_t index = std::uint64_t{block} * kThreads + thread; index * word < job.bytes;
+         index += std::uint64_t{job.blocks} * kThreads) {
+        const std::uint64_t left = job.bytes - index * word;
+        const std::uint32_t bytes = left < word ? static_cast<std::uint32_t>(left) : word;
+        const std::uint32_t whole = bytes & (0U - bytes);
+        const Span span{bytes, whole < job.grain ? whole : job.grain, padded};
+        const auto offset = static_cast<std::int64_t>(index) * (padded ? 8 : 16);
         Word16 words[kMostRanks] = {};  // NOLINT(modernize-avoid-c-arrays)
         UCXVMM_UNROLL
         for (std::uint32_t rank = 0; rank < kMostRanks; ++rank) {

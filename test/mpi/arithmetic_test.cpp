@@ -154,8 +154,9 @@ TEST(Arithmetic, BfloatsRoundAlikeInAKernelAndOnTheHost) {
     for (const ucxvmm_operator op : {UCXVMM_SUM, UCXVMM_PRODUCT, UCXVMM_MAX, UCXVMM_MIN}) {
         const Numbers on_device(cases.inout);
         const ucxvmm_buffer to = {on_device.data(), count, {.size = 2, .extent = 2}};
+        const ucxvmm_buffer in = {cases.in.data(), count, to.element};
         bool done = false;
-        EXPECT_EQ(ucxvmm_reduce({op, UCXVMM_BFLOAT, 2}, &to, cases.in.data(), &done), UCXVMM_OK);
+        EXPECT_EQ(ucxvmm_reduce({op, UCXVMM_BFLOAT, 2}, &to, &in, &done), UCXVMM_OK);
         Shorts on_host = cases.inout;
         ucxvmm_reduce_on_host({op, UCXVMM_BFLOAT, 2}, cases.in.data(), on_host.data(), count);
         EXPECT_TRUE(on_host == cases.expected(op)) << "operation " << op;
@@ -187,9 +188,64 @@ TEST(Arithmetic, BetweenAnyKindsOfMemory) {
     }
 }
 
-TEST(Arithmetic, PairsGoThroughTheHost) {
-    expect_as_on_the_host(MPI_2INT, MPI_MAXLOC, integers, {});
-    expect_as_on_the_host(MPI_SHORT_INT, MPI_MINLOC, integers, {Kind::vmm_host, Kind::managed});
+// Returns the number of kernels that it took.
+std::uint64_t expect_located(MPI_Datatype type, MPI_Op op, const Case& how) {
+    const Bytes terms = pairs(type, how.count, 1, true);
+    Bytes results = pairs(type, how.count, 2, true);
+    const Array in(how.in, {MPI_BYTE, static_cast<int>(terms.size())}, 0, how.misalignment);
+    const Array inout(how.inout, in.type, 0, how.misalignment);
+    copy(in.data(), terms.data(), terms.size());
+    copy(inout.data(), results.data(), results.size());
+
+    const Traffic traffic;
+    MPI_Reduce_local(in.data(), inout.data(), how.count, type, op);
+    MPI_Reduce_local(terms.data(), results.data(), how.count, type, op);
+    EXPECT_TRUE(inout.holds(results))
+        << how.count << std::hex << " of type " << type << ", operation " << op << ", misalignment "
+        << how.misalignment;
+    return traffic.on("local").launches;
+}
+
+// An operand with padding is packed first. A host copy would take three kernels.
+TEST(Arithmetic, PairsAreComparedInAKernel) {
+    for (const MPI_Datatype type : {MPI_2INT, MPI_SHORT_INT, MPI_LONG_INT, MPI_FLOAT_INT,
+                                    MPI_DOUBLE_INT, MPI_2INTEGER, MPI_2REAL, MPI_2DOUBLE_PRECISION}) {
+        if (type == MPI_DATATYPE_NULL) {  // an MPICH without Fortran
+            continue;
+        }
+        const bool padded = Type(type).extent() > static_cast<MPI_Aint>(Type(type).bytes());
+        for (const MPI_Op op : {MPI_MAXLOC, MPI_MINLOC}) {
+            for (const std::size_t misalignment : {0U, 4U, 1U}) {
+                EXPECT_EQ(expect_located(type, op, {.misalignment = misalignment}), padded ? 2 : 1);
+            }
+            EXPECT_LE(expect_located(type, op, {.count = 1}), 2);
+        }
+    }
+    expect_located(MPI_SHORT_INT, MPI_MINLOC, {Kind::vmm_host, Kind::managed});
+    expect_located(MPI_DOUBLE_INT, MPI_MINLOC, {Kind::host, Kind::vmm});
+    expect_located(MPI_DOUBLE_INT, MPI_MAXLOC, {Kind::device, Kind::host});
+}
+
+// Into every other pair, and more of them than one piece of staging holds.
+TEST(Arithmetic, PairsAccumulateInAKernel) {
+    constexpr int kCount = 90'001;
+    for (const MPI_Datatype type : {MPI_SHORT_INT, MPI_DOUBLE_INT, MPI_FLOAT_INT}) {
+        const Type spread = Type::make(MPI_Type_vector, kCount, 1, 2, type);
+        const Bytes terms = pairs(type, kCount, 1);
+        Bytes expected = pairs(type, 2 * kCount - 1, 2);
+        const Numbers target(expected);
+        const auto extent = static_cast<std::size_t>(Type(type).extent());
+        for (std::size_t at = 0; at < terms.size(); at += extent) {
+            MPI_Reduce_local(&terms[at], &expected[2 * at], 1, type, MPI_MAXLOC);
+        }
+        const Window window(target.data(), expected.size());
+        const Traffic traffic;
+        MPI_Win_fence(0, window);
+        MPI_Accumulate(terms.data(), kCount, type, rank() ^ 1, 0, 1, spread, MPI_MAXLOC, window);
+        MPI_Win_fence(0, window);
+        EXPECT_EQ(traffic.on("local").sent_bytes, 0);
+        EXPECT_TRUE(same_bytes(target.get(), expected));
+    }
 }
 
 TEST(Arithmetic, AnOperationThatDoesNotFitItsTypeIsRefused) {

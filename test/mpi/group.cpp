@@ -86,6 +86,41 @@ std::vector<int> counting(int first, int count, int step) {
     return values;
 }
 
+namespace {
+
+template <class Value, class Index = int>
+Bytes pairs_of(int count, std::uint64_t seed, bool unordered) {
+    struct Pair {
+        Value value;
+        Index index;
+    };
+    const auto size = static_cast<std::size_t>(count) * sizeof(Pair);
+    Bytes bytes = pattern(size, seed);
+    for (std::size_t at = 0; at < size; at += sizeof(Pair)) {
+        const int choice = bytes[at] % 7;
+        auto value = static_cast<Value>(std::ldexp(choice - 3, 8 * sizeof(Value) - 3) + choice % 2);
+        if (unordered && std::is_floating_point_v<Value> && choice < 3) {
+            value = static_cast<Value>(std::array{0.0, -0.0, double{NAN}}.at(bytes[at] % 3));
+        }
+        const auto index = static_cast<Index>((bytes[at + 1] - 100) * 70'001);
+        std::memcpy(&bytes[at], &value, sizeof(value));
+        std::memcpy(&bytes[at + offsetof(Pair, index)], &index, sizeof(index));
+    }
+    bytes.resize(size + offsetof(Pair, index) + sizeof(Index) - sizeof(Pair));
+    return bytes;
+}
+
+}  // namespace
+
+Bytes pairs(MPI_Datatype type, int count, std::uint64_t seed, bool unordered) {
+    const std::map<MPI_Datatype, Bytes (*)(int, std::uint64_t, bool)> makers = {
+        {MPI_2INT, pairs_of<int>},           {MPI_2INTEGER, pairs_of<int>},
+        {MPI_SHORT_INT, pairs_of<short>},    {MPI_LONG_INT, pairs_of<long>},
+        {MPI_FLOAT_INT, pairs_of<float>},    {MPI_DOUBLE_INT, pairs_of<double>},
+        {MPI_2REAL, pairs_of<float, float>}, {MPI_2DOUBLE_PRECISION, pairs_of<double, double>}};
+    return makers.at(type)(count, seed, unordered);
+}
+
 double ShortReal::value(std::uint16_t bits) const {
     const int one = 1 << fraction_bits;
     const int top = 0x7fff / one;

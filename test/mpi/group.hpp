@@ -77,6 +77,10 @@ class Numbers {
 
 std::vector<int> counting(int first, int count, int step = 1);
 
+// An array of one of MPI's pair types, which ends with its last index. Many values tie, and the
+// padding is random. With `unordered`, some reals are NaNs or negative zeros.
+Bytes pairs(MPI_Datatype type, int count, std::uint64_t seed, bool unordered = false);
+
 // A format of 16 bits, worked out from IEEE 754's definition.
 struct ShortReal {
     int fraction_bits;

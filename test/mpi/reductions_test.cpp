@@ -27,6 +27,23 @@ class Reductions : public Group {
         return all;
     }
 
+    static Bytes own_pairs(MPI_Datatype type, int count, int of = rank()) {
+        return pairs(type, count, static_cast<std::uint64_t>(of) + 1);
+    }
+    // `into`, with `share` of the pairs from `first` on that MPICH finds among the first `over`
+    // ranks. The padding stays.
+    static Bytes located(Bytes into, const Type& all, MPI_Op op, int first, int share,
+                         int over = ranks()) {
+        Bytes best = own_pairs(all, all.count, 0);
+        for (int each = 1; each < over; ++each) {
+            MPI_Reduce_local(own_pairs(all, all.count, each).data(), best.data(), all.count, all,
+                             op);
+        }
+        MPI_Sendrecv(best.data() + first * all.extent(), share, all, 0, 0, into.data(), share, all,
+                     0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+        return into;
+    }
+
     // Whether all ranks pass the same.
     template <class T>
     [[nodiscard]] bool same_everywhere(const std::vector<T>& values) const {
@@ -207,6 +224,55 @@ TEST_F(Reductions, HalvesGiveTheSameBitsInAnyMemory) {
         EXPECT_TRUE(same_everywhere(here));
         EXPECT_TRUE(here == on_host || (ranks() > 2 && bytes < kSmall));
     });
+}
+
+TEST_F(Reductions, PairsAreLocatedOnTheGpu) {
+    for (const MPI_Datatype type : {MPI_2INT, MPI_SHORT_INT, MPI_DOUBLE_INT}) {
+        for (const int length : {1, 301, 5001}) {
+            Numbers data(own_pairs(type, length));
+            EXPECT_TRUE(
+                allreduces_on_the_gpu(data, length, type, MPI_MINLOC,
+                                      located(data.get(), {type, length}, MPI_MINLOC, 0, length)) ||
+                (length > kSmall && best_route() != "direct"));
+        }
+    }
+}
+
+TEST_F(Reductions, PairsKeepTheirPadding) {
+    for (const MPI_Datatype type : {MPI_SHORT_INT, MPI_DOUBLE_INT}) {
+        in_every_way([&] {
+            const int length = count();
+            const Bytes mine = own_pairs(type, length);
+            const Bytes blank = pattern(mine.size(), 99);
+            const auto expected = [&](const Bytes& into, int first, int share) {
+                return located(into, {type, length}, MPI_MAXLOC, first, share);
+            };
+            const Numbers in(mine, kind);
+            Numbers out(blank, kind);
+            EXPECT_EQ(
+                COLLECTIVE(Allreduce, allreduce, in.data(), out.data(), length, type, MPI_MAXLOC),
+                MPI_SUCCESS);
+            EXPECT_TRUE(stayed_on_the_device());
+            EXPECT_TRUE(same_bytes(out.get(), expected(blank, 0, length)));
+
+            out.set(blank);
+            EXPECT_EQ(
+                COLLECTIVE(Reduce, reduce, in.data(), out.data(), length, type, MPI_MAXLOC, root),
+                MPI_SUCCESS);
+            EXPECT_TRUE(same_bytes(out.get(), expected(blank, 0, rank() == root ? length : 0)));
+
+            // The first share is empty.
+            std::vector<int> shares = counting(length / (ranks() - 1), ranks(), 0);
+            shares.front() = 0;
+            const auto own = shares.begin() + rank();
+            out.set(blank);
+            EXPECT_EQ(COLLECTIVE(Reduce_scatter, reduce_scatter, in.data(), out.data(),
+                                 shares.data(), type, MPI_MAXLOC),
+                      MPI_SUCCESS);
+            EXPECT_TRUE(
+                same_bytes(out.get(), expected(blank, std::reduce(shares.begin(), own), *own)));
+        });
+    }
 }
 
 TEST_F(Reductions, RareTypes) {

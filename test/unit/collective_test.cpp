@@ -174,6 +174,22 @@ TEST(Plans, Reductions) {
     }
 }
 
+TEST(Plans, PairsWithPaddingAreCombinedWholeAndInTheScratch) {
+    constexpr std::int64_t kBytes = 12 * 501;
+    for (const int ranks : kRanks) {
+        const Call call{
+            .pattern = UCXVMM_ALLREDUCE, .ranks = ranks, .bytes = kBytes, .padded = true};
+        for (const Bytes& output : play(call, kBytes, kBytes)) {
+            EXPECT_TRUE(kit::same_bytes(output, sum(ranks, kBytes)));
+        }
+        for (const Step& step : plan(call).steps) {
+            EXPECT_EQ(step.from.at % 12 + step.from.bytes % 12 + step.to.at % 12, 0);
+            EXPECT_TRUE(step.action != Action::reduce ||
+                        (step.from.area == Area::scratch && step.to.area == Area::scratch));
+        }
+    }
+}
+
 TEST(Plans, AReduceScatterInPlaceInSeveralPasses) {
     std::vector<std::int64_t> shares(18, 5);
     shares[1] = kScratchBytes / 16;

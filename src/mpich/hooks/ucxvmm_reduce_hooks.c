@@ -27,7 +27,7 @@ static int reduce_by_cpu(const void* in, void* inout, MPI_Aint count, MPI_Dataty
 }
 
 /* Returns true if a kernel has done it, or has failed to. */
-static bool reduce_by_kernel(const void* numbers, MPI_Datatype number, MPI_Op op, void* to,
+static bool reduce_by_kernel(ucxvmm_buffer numbers, MPI_Datatype number, MPI_Op op, void* to,
                              MPI_Aint count, MPI_Datatype type, int* error) {
     ucxvmm_arithmetic how;
     bool done = false;
@@ -37,7 +37,7 @@ static bool reduce_by_kernel(const void* numbers, MPI_Datatype number, MPI_Op op
         *error = MPIDI_UCXVMM_inspect(to, count, type, &buffer, &on_gpu);
     }
     if (!*error && on_gpu) {
-        *error = MPIDI_UCXVMM_check(ucxvmm_reduce(how, &buffer, numbers, &done));
+        *error = MPIDI_UCXVMM_check(ucxvmm_reduce(how, &buffer, &numbers, &done));
     }
     return done || *error;
 }
@@ -47,7 +47,7 @@ int MPIDI_UCXVMM_reduce(const void* in, void* inout, MPI_Aint count, MPI_Datatyp
         return reduce_by_cpu(in, inout, count, type, op);
     }
     int error = MPI_SUCCESS;
-    if (reduce_by_kernel(in, type, op, inout, count, type, &error)) {
+    if (reduce_by_kernel(MPIDI_UCXVMM_describe(in, count, type), type, op, inout, count, type, &error)) {
         return error;
     }
     MPIDI_UCXVMM_host_copy input = {.address = in, .count = count, .type = type};
@@ -65,6 +65,10 @@ int MPIDI_UCXVMM_reduce(const void* in, void* inout, MPI_Aint count, MPI_Datatyp
 
 const ucxvmm_failure* MPIDI_UCXVMM_reduce_numbers(const ucxvmm_reduction* reduction, const void* in,
                                                   void* inout, int64_t count) {
+    if (MPIDI_UCXVMM_element(reduction->type).extent != reduction->how.size) {
+        ucxvmm_reduce_on_host(reduction->how, in, inout, count); /* MPICH would expect padding */
+        return NULL;
+    }
     return MPIDI_UCXVMM_reduce(in, inout, count, reduction->type, reduction->op)
                ? &MPIDI_UCXVMM_last_failure
                : NULL;
@@ -88,7 +92,7 @@ static int accumulate(void* numbers, MPI_Aint count, MPI_Datatype number, void* 
         return MPIDI_UCXVMM_copy(numbers, bytes, MPIDI_UCXVMM_BYTE, to, to_count, to_type);
     }
     if (bytes == MPIDI_UCXVMM_size(to_count, to_type) &&
-        reduce_by_kernel(numbers, number, op, to, to_count, to_type, &error)) {
+        reduce_by_kernel(MPIDI_UCXVMM_bytes(numbers, bytes), number, op, to, to_count, to_type, &error)) {
         return error;
     }
     /* The host gets the target's numbers as an array, whatever lies between them. */

@@ -11,12 +11,13 @@ enum {
     FOR_REALS = FOR_COMPLEX | 1 << UCXVMM_MAX | 1 << UCXVMM_MIN,
     FOR_BOOLEANS = 1 << UCXVMM_LOGICAL_AND | 1 << UCXVMM_LOGICAL_OR | 1 << UCXVMM_LOGICAL_XOR,
     FOR_BYTES = 1 << UCXVMM_BIT_AND | 1 << UCXVMM_BIT_OR | 1 << UCXVMM_BIT_XOR,
-    FOR_INTEGERS = FOR_REALS | FOR_BOOLEANS | FOR_BYTES
+    FOR_INTEGERS = FOR_REALS | FOR_BOOLEANS | FOR_BYTES,
+    FOR_PAIRS = 1 << UCXVMM_MAX_LOCATION | 1 << UCXVMM_MIN_LOCATION
 };
 
 /* In the order of ucxvmm_operator. */
 static const MPI_Op operators[] = {MPI_SUM, MPI_PROD, MPI_MAX,  MPI_MIN, MPI_LAND,
-                                   MPI_LOR, MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR};
+                                   MPI_LOR, MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_MAXLOC, MPI_MINLOC};
 
 /* A type that this MPICH lacks is MPI_DATATYPE_NULL. */
 static const struct {
@@ -44,25 +45,35 @@ static const struct {
       MPI_COMPLEX, MPI_DOUBLE_COMPLEX, MPI_COMPLEX8, MPI_COMPLEX16}},
     {UCXVMM_UNSIGNED, FOR_BOOLEANS, {MPI_C_BOOL, MPI_CXX_BOOL}},
     {UCXVMM_UNSIGNED, FOR_BYTES, {MPI_BYTE}},
-    {UCXVMM_BFLOAT, FOR_REALS, {MPIDI_UCXVMM_BFLOAT}}};
+    {UCXVMM_BFLOAT, FOR_REALS, {MPIDI_UCXVMM_BFLOAT}},
+    {UCXVMM_REAL, FOR_PAIRS, {MPI_DOUBLE_INT, MPI_FLOAT_INT}},
+    {UCXVMM_SIGNED, FOR_PAIRS, {MPI_2INT, MPI_LONG_INT, MPI_SHORT_INT, MPI_2INTEGER}},
+    {UCXVMM_TWO_REALS, FOR_PAIRS, {MPI_2REAL, MPI_2DOUBLE_PRECISION}}};
+
+/* A Fortran compiler may be told to make its default types longer. */
+static int longest(ucxvmm_arithmetic how) {
+    if (how.number == UCXVMM_COMPLEX || how.number == UCXVMM_TWO_REALS) {
+        return 16;
+    }
+    return how.op >= UCXVMM_MAX_LOCATION ? 12 : 8;
+}
 
 bool MPIDI_UCXVMM_arithmetic(MPI_Op op, MPI_Datatype type, ucxvmm_arithmetic* how) {
     size_t index = 0;
     while (index < COUNT_OF(operators) && operators[index] != op) {
         ++index;
     }
-    if (index == COUNT_OF(operators) || !HANDLE_IS_BUILTIN(type)) {
+    if (index == COUNT_OF(operators)) {
         return false;
     }
-    const MPI_Datatype named = MPIDI_UCXVMM_PUBLIC_TYPE(type);
+    const MPI_Datatype named = HANDLE_IS_BUILTIN(type) ? MPIDI_UCXVMM_PUBLIC_TYPE(type) : type;
     for (size_t g = 0; g < COUNT_OF(groups); ++g) {
         for (const MPI_Datatype* member = groups[g].types; *member != 0; ++member) {
             if (*member == named && named != MPI_DATATYPE_NULL) {
                 *how = (ucxvmm_arithmetic){(ucxvmm_operator)index, groups[g].number,
-                                           (int)MPIR_Datatype_get_basic_size(type)};
-                /* A Fortran compiler may be told to make its default types 16 bytes long. */
+                                           (int)MPIDI_UCXVMM_size(1, type)};
                 return (groups[g].operators >> index & 1) != 0 && how->size > 0 &&
-                       how->size <= (how->number == UCXVMM_COMPLEX ? 16 : 8);
+                       how->size <= longest(*how);
             }
         }
     }
