@@ -227,6 +227,8 @@ typedef enum ucxvmm_pattern {
     UCXVMM_ALLREDUCE,
     UCXVMM_REDUCE,
     UCXVMM_REDUCE_SCATTER,
+    UCXVMM_SCAN,
+    UCXVMM_EXSCAN,
     UCXVMM_NEIGHBOUR_ALLTOALL
 } ucxvmm_pattern;
 

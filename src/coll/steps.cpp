@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 #include "mpi/types.hpp"
 
@@ -38,6 +39,7 @@ class Planner {
     void broadcast_in_pieces();
     void exchange();
     void reduce();
+    void scan();
 
     Plan take() { return std::move(plan_); }
 
@@ -81,6 +83,7 @@ class Planner {
 
     Slice begin_with(Slice first, Slice result);
     void reduce_pass(const std::vector<std::int64_t>& cuts, std::int64_t skip, std::int64_t slot);
+    void scan_pass(std::int64_t at, std::int64_t bytes);
 
     const Call& call_;
     Plan plan_;
@@ -242,11 +245,67 @@ void Planner::reduce() {
     }
 }
 
+// Each round doubles the number of ranks that a result covers. An exclusive scan is an inclusive
+// one without the first rank, once every input has moved up by a rank.
+void Planner::scan_pass(std::int64_t at, std::int64_t bytes) {
+    const int self = call_.rank;
+    const int first = call_.pattern == UCXVMM_EXSCAN ? 1 : 0;
+    const Slice input{Area::input, at, bytes};
+    const Slice output{Area::output, at, bytes};
+    const auto trade = [&](int distance, int lowest, Slice from, Slice to) {
+        if (self - distance >= lowest) {
+            receive(self - distance, to);
+        }
+        if (self + distance < call_.ranks) {
+            send(self + distance, from);
+        }
+        wait();
+    };
+    if (self < first) {
+        return trade(1, 0, input, {});
+    }
+    const bool combines = self > first;
+    const bool aside = call_.padded && combines;
+    const Slice result = aside ? scratch(round_up(bytes), bytes) : output;
+
+    Slice so_far = result;
+    if (first == 0 && combines) {
+        so_far = begin_with(input, result);
+    } else if (first == 0 && !call_.in_place) {
+        copy(input, output);
+    } else if (first == 1 && call_.in_place && !aside) {  // the input is still leaving
+        trade(1, 0, input, scratch(0, bytes));
+        copy(scratch(0, bytes), result);
+    } else if (first == 1) {
+        trade(1, 0, input, result);
+    }
+    for (int distance = 1; first + distance < call_.ranks; distance *= 2) {
+        trade(distance, first, so_far, combines ? scratch(0, bytes) : Slice{});
+        if (self - distance >= first) {
+            add({Action::reduce, 0, std::exchange(so_far, result), result, 1, 0});
+        }
+    }
+    if (aside) {
+        copy(result, output);
+    }
+}
+
+void Planner::scan() {
+    constexpr std::int64_t kSlot = kScratchBytes / 2 / kLine * kLine;
+    for (std::int64_t at = 0; at < call_.bytes; at += kSlot) {
+        scan_pass(at, std::min(kSlot, call_.bytes - at));
+    }
+}
+
+bool is_scan(ucxvmm_pattern pattern) {
+    return pattern == UCXVMM_SCAN || pattern == UCXVMM_EXSCAN;
+}
+
 }  // namespace
 
 bool pays(ucxvmm_pattern pattern, int ranks, std::int64_t bytes) {
-    const bool tree = pattern == UCXVMM_BROADCAST && ranks <= kPeersAtOnce;
-    return ranks > 1 && (tree ? bytes : bytes / ranks) > UCXVMM_EAGER_BYTES;
+    const bool whole = is_scan(pattern) || (pattern == UCXVMM_BROADCAST && ranks <= kPeersAtOnce);
+    return ranks > 1 && (whole ? bytes : bytes / ranks) > UCXVMM_EAGER_BYTES;
 }
 
 Plan plan(const Call& collective) {
@@ -256,6 +315,8 @@ Plan plan(const Call& collective) {
                                                      : planner.broadcast_by_tree();
     } else if (collective.pattern == UCXVMM_ALLGATHER || collective.pattern == UCXVMM_ALLTOALL) {
         planner.exchange();
+    } else if (is_scan(collective.pattern)) {
+        planner.scan();
     } else {
         planner.reduce();
     }

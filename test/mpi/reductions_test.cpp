@@ -139,16 +139,67 @@ TEST_F(Reductions, ReduceScatterInPlaceInUnevenShares) {
     });
 }
 
-TEST_F(Reductions, Scans) {
+TEST_F(Reductions, Scan) {
+    in_every_way([&] {
+        const Numbers in(terms(count()), kind);
+        const Numbers out(blank(count() + 1), kind);
+        EXPECT_EQ(COLLECTIVE(Scan, scan, in.data(), out.data(), count(), MPI_INT, MPI_SUM),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(stayed_on_the_device());
+        EXPECT_EQ(out.get(), overlaid(blank(count() + 1), sums(0, count(), rank() + 1)));
+        EXPECT_EQ(COLLECTIVE(Scan, scan, MPI_IN_PLACE, in.data(), count(), MPI_INT, MPI_SUM),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(stayed_on_the_device());
+        EXPECT_EQ(in.get(), sums(0, count(), rank() + 1));
+    });
+}
+
+// The first rank needs no output, and in place keeps its input.
+TEST_F(Reductions, Exscan) {
+    in_every_way([&] {
+        const Numbers in(terms(count()), kind);
+        const Numbers out(blank(count() + 1), kind);
+        const bool first = rank() == 0;
+        EXPECT_EQ(COLLECTIVE(Exscan, exscan, in.data(), first ? nullptr : out.data(), count(),
+                             MPI_INT, MPI_SUM),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(stayed_on_the_device());
+        EXPECT_EQ(out.get(), overlaid(blank(count() + 1), sums(0, first ? 0 : count(), rank())));
+        EXPECT_EQ(COLLECTIVE(Exscan, exscan, MPI_IN_PLACE, in.data(), count(), MPI_INT, MPI_SUM),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(stayed_on_the_device());
+        EXPECT_EQ(in.get(), first ? terms(count()) : sums(0, count(), rank()));
+    });
+}
+
+TEST_F(Reductions, ScansOfPairsKeepTheirPadding) {
+    in_every_way([&] {
+        const Type all(MPI_DOUBLE_INT, count());
+        const Bytes mine = own_pairs(all, count());
+        Numbers data(mine, kind);
+        EXPECT_EQ(COLLECTIVE(Scan, scan, MPI_IN_PLACE, data.data(), count(), all, MPI_MINLOC),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(stayed_on_the_device());
+        EXPECT_TRUE(same_bytes(data.get(), located(mine, all, MPI_MINLOC, 0, count(), rank() + 1)));
+        data.set(mine);
+        EXPECT_EQ(COLLECTIVE(Exscan, exscan, MPI_IN_PLACE, data.data(), count(), all, MPI_MINLOC),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(same_bytes(data.get(), located(mine, all, MPI_MINLOC, 0, count(), rank())));
+    });
+}
+
+TEST_F(Reductions, AnUnmappedBufferFailsAScanFromItsRankOn) {
+    const Reservation hole(kGranule);
     in_every_way([&] {
         const Numbers in(terms(count()), kind);
         const Numbers out(blank(count()), kind);
-        EXPECT_EQ(COLLECTIVE(Exscan, exscan, in.data(), out.data(), count(), MPI_INT, MPI_SUM),
-                  MPI_SUCCESS);
-        EXPECT_TRUE(rank() == 0 || out.get() == sums(0, count(), rank()));
-        EXPECT_EQ(COLLECTIVE(Scan, scan, MPI_IN_PLACE, in.data(), count(), MPI_INT, MPI_SUM),
-                  MPI_SUCCESS);
-        EXPECT_EQ(in.get(), sums(0, count(), rank() + 1));
+        const void* source = rank() == root - 1 ? hole.data() : static_cast<void*>(in.data());
+        const int error = COLLECTIVE(Scan, scan, source, out.data(), count(), MPI_INT, MPI_SUM);
+        if (rank() >= root - 1) {
+            EXPECT_EQ(class_of(error), rank() == root - 1 ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
+        } else {
+            EXPECT_TRUE(error != MPI_SUCCESS || out.get() == sums(0, count(), rank() + 1));
+        }
     });
 }
 

@@ -203,10 +203,38 @@ TEST(Plans, AReduceScatterInPlaceInSeveralPasses) {
     }
 }
 
+void expect_scans(Call call) {
+    for (const bool exclusive : {false, true}) {
+        call.pattern = exclusive ? UCXVMM_EXSCAN : UCXVMM_SCAN;
+        const auto outputs = play(call, call.in_place ? 0 : call.bytes, call.bytes);
+        for (int rank = 0; rank < call.ranks; ++rank) {
+            const int over = exclusive ? std::max(rank, 1) : rank + 1;
+            EXPECT_TRUE(kit::same_bytes(outputs.data()[rank], sum(over, call.bytes)))
+                << "rank " << rank << " of " << call.ranks << ", exclusive " << exclusive;
+        }
+    }
+}
+
+TEST(Plans, Scans) {
+    for (const int ranks : kRanks) {
+        for (const bool in_place : {false, true}) {
+            for (const bool padded : {false, true}) {
+                expect_scans({.ranks = ranks, .bytes = 36, .in_place = in_place, .padded = padded});
+            }
+        }
+    }
+}
+
+TEST(Plans, AScanInSeveralPasses) {
+    expect_scans({.ranks = 3, .bytes = kScratchBytes / 2 + 8, .in_place = true, .padded = true});
+}
+
 TEST(Plans, OnlyForPiecesTooLongToGoEagerly) {
     EXPECT_FALSE(pays(UCXVMM_ALLREDUCE, 4, 4 * 8192));
     EXPECT_TRUE(pays(UCXVMM_ALLREDUCE, 4, 4 * 8193));
     EXPECT_FALSE(pays(UCXVMM_ALLREDUCE, 1, 1 << 20));
+    EXPECT_FALSE(pays(UCXVMM_SCAN, 100, 8192));
+    EXPECT_TRUE(pays(UCXVMM_EXSCAN, 100, 8193));
     EXPECT_TRUE(pays(UCXVMM_BROADCAST, 16, 8193));
     EXPECT_FALSE(pays(UCXVMM_BROADCAST, 17, 8193));
 }

@@ -26,8 +26,6 @@ TRAPPED(Gatherv, gatherv, (in, in_count, in_type, out, counts, places, type, roo
         VARIED_OUTPUT, MPI_Datatype type, int root)
 TRAPPED(Scatterv, scatterv, (in, in_counts, in_places, in_type, out, count, type, root),
         VARIED_INPUT, MPI_Datatype in_type, OUTPUT, int root)
-TRAPPED(Scan, scan, (in, out, count, type, op), const void* in, OUTPUT, MPI_Op op)
-TRAPPED(Exscan, exscan, (in, out, count, type, op), const void* in, OUTPUT, MPI_Op op)
 
 AMONG_NEIGHBOURS(allgather, (in, in_count, in_type, out, count, type), INPUT, OUTPUT)
 AMONG_NEIGHBOURS(allgatherv, (in, in_count, in_type, out, counts, places, type), INPUT,

@@ -1,5 +1,5 @@
-/* Allreduce, reduce and reduce-scatter. Those that a kernel can compute are the library's, if
- * they are long or it has a short way. For the rest, a rank with GPU buffers gives MPICH host
+/* Allreduce, reduce, reduce-scatter and scans. Those that a kernel can compute are the library's,
+ * if they are long or it has a short way. For the rest, a rank with GPU buffers gives MPICH host
  * copies, which costs one kernel each way however many steps MPICH takes. */
 #include "ucxvmm_coll.h"
 
@@ -7,6 +7,8 @@ MPIDI_UCXVMM_HOOK_FORMS(Allreduce, allreduce);
 MPIDI_UCXVMM_HOOK_FORMS(Reduce, reduce);
 MPIDI_UCXVMM_HOOK_FORMS(Reduce_scatter, reduce_scatter);
 MPIDI_UCXVMM_HOOK_FORMS(Reduce_scatter_block, reduce_scatter_block);
+MPIDI_UCXVMM_HOOK_FORMS(Scan, scan);
+MPIDI_UCXVMM_HOOK_FORMS(Exscan, exscan);
 
 static int stock(const struct collective* what, const void* in, void* out, struct call call) {
     const struct blocks* data = &what->output;
@@ -17,6 +19,12 @@ static int stock(const struct collective* what, const void* in, void* out, struc
     if (what->pattern == UCXVMM_REDUCE) {
         MPIDI_UCXVMM_RETURN_STOCK(Reduce, reduce, call, in, out, data->count, data->type, what->op,
                                   what->root);
+    }
+    if (what->pattern == UCXVMM_SCAN) {
+        MPIDI_UCXVMM_RETURN_STOCK(Scan, scan, call, in, out, data->count, data->type, what->op);
+    }
+    if (what->pattern == UCXVMM_EXSCAN) {
+        MPIDI_UCXVMM_RETURN_STOCK(Exscan, exscan, call, in, out, data->count, data->type, what->op);
     }
     if (data->counts) {
         MPIDI_UCXVMM_RETURN_STOCK(Reduce_scatter, reduce_scatter, call, in, out, data->counts,
@@ -31,7 +39,8 @@ static int through_host(const struct collective* what, struct call call) {
     const int rank = call.comm->rank;
     const MPI_Aint all = MPIDI_UCXVMM_count_in(what->bytes, data->type);
     MPI_Aint results = data->counts ? data->counts[rank] : data->count;
-    if (what->pattern == UCXVMM_REDUCE && rank != what->root) {
+    if ((what->pattern == UCXVMM_REDUCE && rank != what->root) ||
+        (what->pattern == UCXVMM_EXSCAN && rank == 0)) {
         results = 0;
     }
     const bool in_place = what->input.address == MPI_IN_PLACE;
@@ -91,4 +100,14 @@ MPIDI_UCXVMM_FORMS(Reduce_scatter, reduce_scatter,
 MPIDI_UCXVMM_FORMS(Reduce_scatter_block, reduce_scatter_block,
                    return reduce(UCXVMM_REDUCE_SCATTER, MPIDI_UCXVMM_UNCHOSEN(REDUCE_SCATTER_BLOCK),
                                  in, MPIDI_UCXVMM_alike(out, count, type), op, 0, call),
+                   const void* in, void* out, MPI_Aint count, MPI_Datatype type, MPI_Op op)
+
+MPIDI_UCXVMM_FORMS(Scan, scan,
+                   return reduce(UCXVMM_SCAN, MPIDI_UCXVMM_UNCHOSEN(SCAN), in,
+                                 MPIDI_UCXVMM_alike(out, count, type), op, 0, call),
+                   const void* in, void* out, MPI_Aint count, MPI_Datatype type, MPI_Op op)
+
+MPIDI_UCXVMM_FORMS(Exscan, exscan,
+                   return reduce(UCXVMM_EXSCAN, MPIDI_UCXVMM_UNCHOSEN(EXSCAN), in,
+                                 MPIDI_UCXVMM_alike(out, count, type), op, 0, call),
                    const void* in, void* out, MPI_Aint count, MPI_Datatype type, MPI_Op op)
