@@ -227,8 +227,11 @@ dist_netmod_DATA = \
     src/mpich/netmod/ucxvmm_endpoints.c \
     src/mpich/netmod/ucxvmm_errors.c \
     src/mpich/netmod/ucxvmm_finalize.c \
+    src/mpich/netmod/ucxvmm_handoff.c \
+    src/mpich/netmod/ucxvmm_handoff.h \
     src/mpich/netmod/ucxvmm_impl.h \
     src/mpich/netmod/ucxvmm_init.c \
+    src/mpich/netmod/ucxvmm_partitioned.c \
     src/mpich/netmod/ucxvmm_pre.h \
     src/mpich/netmod/ucxvmm_progress.c \
     src/mpich/netmod/ucxvmm_receive.c \

@@ -29,8 +29,10 @@ mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_external32.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_files.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_finalize.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_handoff.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_host_copies.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_init.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_partitioned.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_progress.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_queries.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_receive.c \

@@ -147,16 +147,98 @@ TEST_F(OtherCalls, PartitionedSends) {
             }
             for (const std::uint64_t seed : {1U, 2U}) {
                 array.refill(sender ? seed : 0);
+                const Traffic traffic;
                 MPI_Start(&request);
                 if (sender) {
                     MPI_Pready_range(0, kParts - 1, request);
                 }
                 EXPECT_EQ(wait(request), MPI_SUCCESS);
                 EXPECT_TRUE(array.holds(message_of(array.type, seed)));
+                EXPECT_EQ(traffic.on("local").launches, 0);
+                EXPECT_TRUE(size == kSmall ||
+                            (sender ? traffic.sent() : traffic.received()) == best_route());
             }
             MPI_Request_free(&request);
         }
     }
+}
+
+class Partitioned : public Pair {
+  protected:
+    // The two sides cut the array differently.
+    [[nodiscard]] MPI_Request prepare(const Array& array, bool sends, int other) const {
+        MPI_Request request = MPI_REQUEST_NULL;
+        const int count = array.type.count;
+        sends ? MPI_Psend_init(array.data(), 2, count / 2, array.type, other, 0, comm,
+                               MPI_INFO_NULL, &request)
+              : MPI_Precv_init(array.data(), 1, count, array.type, other, 0, comm, MPI_INFO_NULL,
+                               &request);
+        return request;
+    }
+
+    static void start(MPI_Request request, bool sends) {
+        MPI_Start(&request);
+        if (sends) {
+            MPI_Pready(1, request);
+            MPI_Pready(0, request);
+        }
+    }
+};
+
+// They pair up in the order of their making, and a receive with wildcards takes none of them.
+TEST_F(Partitioned, MessagesOfOneTagStartInAnyOrder) {
+    const Type type = Type::strided(kLarge).times(2);
+    for (const bool sender_first : {false, true}) {
+        const Array a(sender ? Kind::host : Kind::vmm, type, sender ? 1 : 0);
+        const Array b(sender ? Kind::managed : Kind::host, type, sender ? 2 : 0);
+        MPI_Request wild = MPI_REQUEST_NULL;
+        MPI_Irecv(nullptr, 0, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &wild);
+        if (sender != sender_first) {
+            MPI_Barrier(comm);
+        }
+        std::array requests = {prepare(a, sender, peer), prepare(b, sender, peer)};
+        start(requests.at(sender ? 1 : 0), sender);
+        start(requests.at(sender ? 0 : 1), sender);
+        if (sender == sender_first) {
+            MPI_Barrier(comm);
+        }
+        for (int arrived = sender ? 1 : 0; arrived == 0;) {
+            MPI_Parrived(requests[0], 0, &arrived);
+        }
+        EXPECT_TRUE(a.holds(message_of(type, 1)));
+        for (MPI_Request& request : requests) {
+            EXPECT_EQ(wait(request), MPI_SUCCESS);
+            MPI_Request_free(&request);
+        }
+        EXPECT_TRUE(b.holds(message_of(type, 2)));
+        MPI_Send(nullptr, 0, MPI_INT, peer, 5, comm);
+        EXPECT_EQ(wait(wild), MPI_SUCCESS);
+        EXPECT_EQ(status.MPI_TAG, 5);
+    }
+}
+
+TEST_F(Partitioned, MessagesToOneselfAreDirect) {
+    const Array from(Kind::device, Type::strided(kLarge).times(2), 1);
+    const Array to(Kind::device, from.type);
+    const Traffic traffic;
+    std::array requests = {prepare(from, true, rank()), prepare(to, false, rank())};
+    start(requests[0], true);
+    start(requests[1], false);
+    for (MPI_Request& request : requests) {
+        EXPECT_EQ(wait(request), MPI_SUCCESS);
+        MPI_Request_free(&request);
+    }
+    EXPECT_TRUE(to.holds(message_of(from.type, 1)));
+    EXPECT_EQ(traffic.received(), "direct");
+}
+
+TEST_F(Partitioned, AReceiveThatIsTooShortFails) {
+    const Array array(Kind::device, {MPI_INT, sender ? 2 * kLarge : kLarge}, sender ? 1 : 0);
+    MPI_Request request = prepare(array, sender, peer);
+    start(request, sender);
+    EXPECT_EQ(class_of(wait(request)), sender ? MPI_SUCCESS : MPI_ERR_TRUNCATE);
+    EXPECT_TRUE(array.holds(message_of({MPI_INT, 2 * kLarge}, 1)));
+    MPI_Request_free(&request);
 }
 
 // Sends to itself through a buffer that is attached, and that is too small for a second message.

@@ -15,6 +15,10 @@ static _Thread_local unsigned failures_sent;
 static MPIDIG_am_target_msg_cb stock_handlers[MPIDI_AM_HANDLERS_MAX];
 static int failed_handler;
 
+bool MPIDI_UCXVMM_am_in_handler(void) {
+    return running != NULL;
+}
+
 bool MPIDI_UCXVMM_am_has_failed(void) {
     return running && running->code != UCXVMM_OK;
 }
@@ -34,7 +38,6 @@ static MPIR_Request* completed_by(int handler, const void* header) {
         case MPIDIG_ACC_ACK:
         case MPIDIG_GET_ACC_ACK:
         case MPIDIG_CSWAP_ACK:
-        case MPIDIG_PART_SEND_DATA:
             return *(MPIR_Request* const*)header;
         default:
             return NULL;
@@ -45,10 +48,8 @@ static MPIR_Request* completed_by(int handler, const void* header) {
 static void report(MPIR_Request* request, const ucxvmm_failure* failure) {
     const int error = MPIDI_UCXVMM_error(failure->code, failure->cause);
     request->status.MPI_ERROR = error;
-    if (request->kind == MPIR_REQUEST_KIND__RMA) {
-        MPIDI_UCXVMM_win_t* state = &request->u.rma.win->dev.netmod.ucxvmm;
-        state->error = state->error ? state->error : error;
-    }
+    MPIDI_UCXVMM_win_t* state = &request->u.rma.win->dev.netmod.ucxvmm;
+    state->error = state->error ? state->error : error;
 }
 
 struct arrival {
@@ -66,7 +67,6 @@ static int handle(struct arrival message, ucxvmm_failure* failure) {
     if (request) {
         MPIR_cc_inc(request->cc_ptr);
     }
-    const bool is_access = request && request->kind == MPIR_REQUEST_KIND__RMA;
     ucxvmm_failure* outer = running;
     running = failure;
     const int error = stock_handlers[message.handler](message.header, message.data, message.bytes,
@@ -75,10 +75,8 @@ static int handle(struct arrival message, ucxvmm_failure* failure) {
     if (request && failure->code != UCXVMM_OK) {
         report(request, failure);
     }
-    if (is_access) {
+    if (request) {
         MPID_Request_complete(request);
-    } else if (request) {
-        MPIR_cc_dec(request->cc_ptr);
     }
     return error;
 }
@@ -99,13 +97,14 @@ static int on_failed(void* header, void* data, MPI_Aint bytes, uint32_t attribut
     return error;
 }
 
-/* The handlers that copy a user's data, or complete a request that may have failed. */
+/* The handlers that copy a user's data, complete an access that may have failed, or begin a
+ * partitioned message. */
 /* clang-format off */
 #define HANDLERS(X)                                  \
     X(PUT_REQ) X(PUT_DAT_REQ) X(PUT_ACK) X(GET_ACK)  \
     X(ACC_REQ) X(ACC_DAT_REQ) X(ACC_ACK)             \
     X(GET_ACC_REQ) X(GET_ACC_DAT_REQ) X(GET_ACC_ACK) \
-    X(CSWAP_REQ) X(CSWAP_ACK) X(PART_SEND_DATA)
+    X(CSWAP_REQ) X(CSWAP_ACK) X(PART_SEND_INIT) X(PART_CTS)
 /* clang-format on */
 
 #define DEFINE(NAME)                                                                      \
@@ -163,6 +162,12 @@ static int send_failure(struct departure message, const ucxvmm_failure* failure)
 
 int MPIDI_UCXVMM_am_reply(MPIR_Comm* comm, int rank, int handler, const void* header,
                           MPI_Aint header_size, int vci, int peer_vci) {
+    MPIDIG_part_cts_msg_t leave;
+    if (handler == MPIDIG_PART_CTS && !MPIDI_UCXVMM_is_matched_by_ucx(comm)) {
+        leave = *(const MPIDIG_part_cts_msg_t*)header;
+        leave.rreq_ptr = MPIDI_UCXVMM_receive_partitioned(leave.rreq_ptr);
+        header = &leave;
+    }
     const struct departure message = {comm, rank, handler, header, header_size, vci, peer_vci};
     return MPIDI_UCXVMM_am_has_failed() && completed_by(handler, header)
                ? send_failure(message, running)
@@ -198,6 +203,11 @@ static int send_data(struct departure message, const void* address, MPI_Aint cou
 int MPIDI_UCXVMM_am_isend(int rank, MPIR_Comm* comm, int handler, const void* header,
                           MPI_Aint header_size, const void* address, MPI_Aint count,
                           MPI_Datatype type, int vci, int peer_vci, MPIR_Request* request) {
+    if (handler == MPIDIG_PART_SEND_DATA && !MPIDI_UCXVMM_is_matched_by_ucx(comm)) {
+        MPIDI_UCXVMM_send_partitioned(request,
+                                      ((const MPIDIG_part_send_data_msg_t*)header)->rreq_ptr);
+        return MPI_SUCCESS;
+    }
     const struct departure message = {comm, rank, handler, header, header_size, vci, peer_vci};
     const bool continues = MPIDI_UCXVMM_am_has_failed();
     if (!continues) {
@@ -211,22 +221,6 @@ int MPIDI_UCXVMM_am_isend(int rank, MPIR_Comm* comm, int handler, const void* he
     if (!stock_handlers[handler]) { /* the target would not know what to skip */
         MPIDI_UCXVMM_abort(MPIDI_UCXVMM_error(failure.code, failure.cause));
     }
-    if (handler == MPIDIG_PART_SEND_DATA) { /* the others hear of it from the target */
-        report(MPIDIG_REQUEST(request, req->part_am_req.part_req_ptr), &failure);
-    }
     const int error = send_failure(message, &failure);
     return error ? error : MPIDIG_global.origin_cbs[handler](request);
-}
-
-/* MPICH leaves the error of a partitioned request in place for its later starts. */
-MPIDI_UCXVMM_HOOK(MPIR_Request_completion_processing);
-
-int __wrap_MPIR_Request_completion_processing(MPIR_Request* request, MPI_Status* status) {
-    const bool partitioned = request->kind == MPIR_REQUEST_KIND__PART_SEND ||
-                             request->kind == MPIR_REQUEST_KIND__PART_RECV;
-    const int error = __real_MPIR_Request_completion_processing(request, status);
-    if (partitioned && MPIR_ERR_GET_CLASS(error) != MPI_ERR_TRUNCATE) {
-        request->status.MPI_ERROR = MPI_SUCCESS;
-    }
-    return error;
 }

@@ -1,4 +1,4 @@
-/* MPICH's active messages carry the accumulate family, partitioned sends and some puts and gets.
+/* MPICH's active messages carry the accumulate family and some puts and gets.
  * Their handlers drop the error of a copy, so the hooks never give them one. The handler runs to
  * its end with its remaining copies skipped, and what it sends carries the failure and no data. */
 #ifndef UCXVMM_AM_H_INCLUDED
@@ -14,5 +14,12 @@ bool MPIDI_UCXVMM_am_catch(void);
 
 /* Whether that handler has failed, so that its copies are to be skipped. */
 bool MPIDI_UCXVMM_am_has_failed(void);
+
+bool MPIDI_UCXVMM_am_in_handler(void);
+
+/* These take a partitioned message out of MPICH's hands. The first returns the name by which the
+ * sender is to know the receive. */
+MPIR_Request* MPIDI_UCXVMM_receive_partitioned(MPIR_Request* request);
+void MPIDI_UCXVMM_send_partitioned(MPIR_Request* carrier, MPIR_Request* name);
 
 #endif

@@ -254,6 +254,9 @@ static inline void MPIDI_UCXVMM_discard_request(MPIR_Request** request) {
 int MPIDI_UCXVMM_make_room(MPIR_Win* window);
 bool MPIDI_UCXVMM_find_window(uint64_t id, ucxvmm_window* found);
 
+/* Call it after the library's progress. See ucxvmm_handoff.h. */
+void MPIDI_UCXVMM_run_deferred(int vci);
+
 /* The vci from whose poll this thread is running the progress hooks, or 0. */
 extern _Thread_local int MPIDI_UCXVMM_served_vci;
 

@@ -35,6 +35,7 @@ int MPIDI_UCXVMM_progress(int vci, int* made_progress ATTRIBUTE((unused))) {
         return MPI_SUCCESS;
     }
     MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_check(ucxvmm_progress(vci)));
+    MPIDI_UCXVMM_run_deferred(vci);
     const unsigned polls = ++counts[vci].polls;
     if (polls % POLLS_PER_COLLECTIVES == 0) {
         serve_collectives(vci);
