@@ -102,7 +102,14 @@ enum class Operator : std::uint8_t {
     max_location,
     min_location
 };
-enum class Number : std::uint8_t { signed_integer, unsigned_integer, real, complex, bfloat, two_reals };
+enum class Number : std::uint8_t {
+    signed_integer,
+    unsigned_integer,
+    real,
+    complex,
+    bfloat,
+    two_reals
+};
 
 struct Arithmetic {
     Operator op;

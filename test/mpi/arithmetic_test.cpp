@@ -208,8 +208,9 @@ std::uint64_t expect_located(MPI_Datatype type, MPI_Op op, const Case& how) {
 
 // An operand with padding is packed first. A host copy would take three kernels.
 TEST(Arithmetic, PairsAreComparedInAKernel) {
-    for (const MPI_Datatype type : {MPI_2INT, MPI_SHORT_INT, MPI_LONG_INT, MPI_FLOAT_INT,
-                                    MPI_DOUBLE_INT, MPI_2INTEGER, MPI_2REAL, MPI_2DOUBLE_PRECISION}) {
+    for (const MPI_Datatype type :
+         {MPI_2INT, MPI_SHORT_INT, MPI_LONG_INT, MPI_FLOAT_INT, MPI_DOUBLE_INT, MPI_2INTEGER,
+          MPI_2REAL, MPI_2DOUBLE_PRECISION}) {
         if (type == MPI_DATATYPE_NULL) {  // an MPICH without Fortran
             continue;
         }

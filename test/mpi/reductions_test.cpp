@@ -154,14 +154,15 @@ TEST_F(Reductions, Scan) {
     });
 }
 
-// The first rank needs no output, and in place keeps its input.
+// The first rank's output is not touched.
 TEST_F(Reductions, Exscan) {
+    const Reservation hole(kGranule);
     in_every_way([&] {
         const Numbers in(terms(count()), kind);
         const Numbers out(blank(count() + 1), kind);
         const bool first = rank() == 0;
-        EXPECT_EQ(COLLECTIVE(Exscan, exscan, in.data(), first ? nullptr : out.data(), count(),
-                             MPI_INT, MPI_SUM),
+        void* output = first ? hole.data() : static_cast<void*>(out.data());
+        EXPECT_EQ(COLLECTIVE(Exscan, exscan, in.data(), output, count(), MPI_INT, MPI_SUM),
                   MPI_SUCCESS);
         EXPECT_TRUE(stayed_on_the_device());
         EXPECT_EQ(out.get(), overlaid(blank(count() + 1), sums(0, first ? 0 : count(), rank())));
@@ -259,8 +260,8 @@ TEST_F(Reductions, HalvesAreGatheredAndSummedOnTheGpu) {
 // Products that round, overflow and make NaNs.
 TEST_F(Reductions, HalvesGiveTheSameBitsInAnyMemory) {
     in_every_way([&] {
-        const Bytes factors = pattern(2 * static_cast<std::size_t>(2 * count()),
-                                      static_cast<std::uint64_t>(rank()));
+        const Bytes factors =
+            pattern(2 * static_cast<std::size_t>(2 * count()), static_cast<std::uint64_t>(rank()));
         const auto product = [&](Kind where) {
             const Numbers data(factors, where);
             EXPECT_EQ(COLLECTIVE(Allreduce, allreduce, MPI_IN_PLACE, data.data(), 2 * count(),

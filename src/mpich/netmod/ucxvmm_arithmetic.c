@@ -16,8 +16,8 @@ enum {
 };
 
 /* In the order of ucxvmm_operator. */
-static const MPI_Op operators[] = {MPI_SUM, MPI_PROD, MPI_MAX,  MPI_MIN, MPI_LAND,
-                                   MPI_LOR, MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_MAXLOC, MPI_MINLOC};
+static const MPI_Op operators[] = {MPI_SUM,  MPI_PROD, MPI_MAX, MPI_MIN,  MPI_LAND,   MPI_LOR,
+                                   MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_MAXLOC, MPI_MINLOC};
 
 /* A type that this MPICH lacks is MPI_DATATYPE_NULL. */
 static const struct {
