@@ -231,6 +231,7 @@ dist_netmod_DATA = \
     src/mpich/netmod/ucxvmm_handoff.h \
     src/mpich/netmod/ucxvmm_impl.h \
     src/mpich/netmod/ucxvmm_init.c \
+    src/mpich/netmod/ucxvmm_long_accumulate.c \
     src/mpich/netmod/ucxvmm_partitioned.c \
     src/mpich/netmod/ucxvmm_pre.h \
     src/mpich/netmod/ucxvmm_progress.c \

@@ -32,6 +32,7 @@ mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_handoff.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_host_copies.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_init.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_long_accumulate.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_partitioned.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_progress.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_queries.c \

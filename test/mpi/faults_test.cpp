@@ -6,13 +6,14 @@
 #include "base/error.hpp"
 #include "test/mpi/allocations.hpp"
 #include "test/mpi/group.hpp"
+#include "test/mpi/window.hpp"
 
 namespace kit {
 namespace {
 
 using ucxvmm::text;
 
-enum class Operation { message, speculative, put, get, pack, allreduce };
+enum class Operation { message, speculative, put, get, accumulate, pack, allreduce };
 
 // With a table, so that a program is uploaded too.
 Type three_blocks(int bytes) {
@@ -95,6 +96,9 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
             case Operation::put:
             case Operation::get:
                 access();
+                break;
+            case Operation::accumulate:
+                accumulate();
                 break;
             case Operation::pack:
                 pack();
@@ -182,6 +186,28 @@ class Faults : public Pair, public testing::WithParamInterface<Case> {
         }
     }
 
+    void accumulate() {
+        const int count = GetParam().bytes / 4;
+        const Numbers<int> mine(counting(sender ? 1 : 2, count),
+                                sender ? GetParam().from : GetParam().to);
+        const Numbers<int> old(counting(0, count, 0), GetParam().from);
+        const Window window(mine.data(), static_cast<std::size_t>(GetParam().bytes));
+        MPI_Win_fence(0, window);
+        with_fault([&] {
+            const int error =
+                sender ? MPI_Get_accumulate(mine.data(), count, MPI_INT, old.data(), count, MPI_INT,
+                                            peer, 0, count, MPI_INT, MPI_SUM, window)
+                       : MPI_SUCCESS;
+            const int closing = MPI_Win_fence(0, window);
+            return error != MPI_SUCCESS ? error : closing;
+        });
+        EXPECT_FALSE(failed_[1]);
+        if (!failed_[0]) {
+            EXPECT_TRUE(sender ? old.get() == counting(2, count)
+                               : mine.get() == counting(3, count, 2));
+        }
+    }
+
     void pack() {
         const auto bytes = static_cast<int>(type_.bytes());
         const Array from(GetParam().from, type_, seed_);
@@ -239,6 +265,7 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"long_from_host", Operation::message, Kind::host, Kind::device, kTwoChunks},
         Case{"put", Operation::put, Kind::device, Kind::device, kLarge},
         Case{"get", Operation::get, Kind::device, Kind::device, kLarge},
+        Case{"accumulate", Operation::accumulate, Kind::device, Kind::device, kLarge},
         Case{"pack_device", Operation::pack, Kind::device, Kind::host, kLarge},
         Case{"pack_host", Operation::pack, Kind::host, Kind::host, kLarge},
         Case{"allreduce", Operation::allreduce, Kind::device, Kind::device, kLarge},

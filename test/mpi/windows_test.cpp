@@ -244,6 +244,117 @@ TEST_F(Windows, GetAccumulateWithEachWayOfComputing) {
     }
 }
 
+TEST_F(Windows, LongAccumulatesTakeTheRoutesOfMessages) {
+    constexpr int kCount = 30'000;
+    const Type every_second = Type::make(MPI_Type_vector, kCount, 1, 2, MPI_INT);
+    const Numbers terms(counting(1, kCount));
+    for (const Epoch epoch : {Epoch::fence, Epoch::pscw, Epoch::lock}) {
+        const Numbers cells(counting(0, 2 * kCount));
+        const Numbers old(counting(0, kCount, 0));
+        const Numbers last(counting(0, kCount, 0));
+        const Window window(cells.data(), std::size_t{8} * kCount, 4);
+        const Traffic traffic;
+        const int error = during(epoch, window, [&] {
+            MPI_Accumulate(terms.data(), kCount, MPI_INT, next, 1, 1, every_second, MPI_REPLACE,
+                           window);
+            MPI_Get_accumulate(terms.data(), kCount, MPI_INT, old.data(), kCount, MPI_INT, next, 1,
+                               1, every_second, MPI_SUM, window);
+            return MPI_Get_accumulate(nullptr, 0, MPI_DATATYPE_NULL, last.data(), kCount, MPI_INT,
+                                      next, 1, 1, every_second, MPI_NO_OP, window);
+        });
+        EXPECT_EQ(error, MPI_SUCCESS);
+        EXPECT_EQ(traffic.on(best_route()).received_bytes, 4 * sizeof(int) * kCount);
+        EXPECT_TRUE(old.get() == counting(1, kCount));
+        EXPECT_TRUE(last.get() == counting(2, kCount, 2));
+        std::vector<int> expected = counting(0, 2 * kCount);
+        for (std::size_t i = 1; i < expected.size(); i += 2) {
+            ++expected[i];
+        }
+        EXPECT_TRUE(cells.get() == expected);
+    }
+}
+
+// MPICH carries the short ones, and takes two more messages for the one with a long datatype.
+TEST_F(Windows, LongAccumulatesKeepTheirPlaceAmongOthers) {
+    constexpr int kCount = 5000;
+    std::vector<int> places = counting(0, kCount);
+    std::swap(places[1], places[kCount / 2]);
+    const Type shuffled =
+        Type::make(MPI_Type_create_indexed_block, kCount, 1, places.data(), MPI_INT);
+    const Numbers twos(counting(2, kCount, 0));
+    const std::vector<int> threes = counting(3, kCount, 0);
+    for (const Kind where : {Kind::device, Kind::host}) {
+        const Numbers cells(counting(1, kCount, 0), where);
+        const Window window(cells.data(), sizeof(int) * kCount, 4);
+        int seen = 0;
+        during(Epoch::lock, window, [&] {
+            MPI_Accumulate(threes.data(), kCount, MPI_INT, next, 0, 1, shuffled, MPI_SUM, window);
+            MPI_Accumulate(twos.data(), kCount, MPI_INT, next, 0, kCount, MPI_INT, MPI_PROD,
+                           window);
+            MPI_Fetch_and_op(threes.data(), &seen, MPI_INT, next, 0, MPI_SUM, window);
+            MPI_Accumulate(twos.data(), kCount, MPI_INT, next, 0, kCount, MPI_INT, MPI_PROD,
+                           window);
+            return MPI_Accumulate(twos.data(), kCount, MPI_INT, next, 0, 1, shuffled, MPI_SUM,
+                                  window);
+        });
+        std::vector<int> expected = counting(18, kCount, 0);
+        expected[0] = 24;
+        EXPECT_EQ(seen, 8);
+        EXPECT_TRUE(cells.get() == expected) << where;
+    }
+}
+
+// No kernel has the second type.
+template <class T>
+void draw_tickets(MPI_Datatype type, Kind target, MPI_Comm comm) {
+    constexpr int kCount = 3000;
+    const Numbers cells(std::vector<T>(kCount), target);
+    const Numbers ones(std::vector<T>(kCount, 1), kind_for(2 * rank()));
+    const Numbers old(std::vector<T>(kCount, -1));
+    const Window window(cells.data(), sizeof(T) * kCount);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Win_lock_all(0, window);
+    MPI_Rget_accumulate(ones.data(), kCount, type, old.data(), kCount, type, 0, 0, kCount, type,
+                        MPI_SUM, window, &request);
+    EXPECT_EQ(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    const auto ticket = static_cast<int>(old.get()[0]);
+    MPI_Win_unlock_all(window);
+    EXPECT_TRUE(old.get() == std::vector<T>(kCount, static_cast<T>(ticket)));
+    std::vector<int> tickets = counting(0, ranks());
+    MPI_Allgather(&ticket, 1, MPI_INT, tickets.data(), 1, MPI_INT, comm);
+    std::ranges::sort(tickets);
+    EXPECT_EQ(tickets, counting(0, ranks()));
+}
+
+TEST_F(Windows, LongAccumulatesAreAtomic) {
+    for (const Kind target : {Kind::device, Kind::host}) {
+        draw_tickets<int>(MPI_INT, target, comm);
+        draw_tickets<long double>(MPI_LONG_DOUBLE, target, comm);
+    }
+}
+
+TEST_F(Windows, ALongAccumulateIntoUnmappedMemoryFailsAtItsOrigin) {
+    Reservation hole(kGranule);
+    const Numbers terms(counting(1, kLarge));
+    const Numbers old(counting(0, kLarge));
+    const Window window(hole.data(), kGranule);
+    const auto replace = [&] {
+        return MPI_Accumulate(terms.data(), kLarge, MPI_INT, next, 0, kLarge, MPI_INT, MPI_REPLACE,
+                              window);
+    };
+    const auto fetch = [&] {
+        return MPI_Get_accumulate(terms.data(), kLarge, MPI_INT, old.data(), kLarge, MPI_INT, next,
+                                  0, kLarge, MPI_INT, MPI_SUM, window);
+    };
+    EXPECT_EQ(class_of(during(Epoch::fence, window, replace)), MPI_ERR_BUFFER);
+    EXPECT_EQ(class_of(during(Epoch::lock, window, fetch)), MPI_ERR_BUFFER);
+    EXPECT_TRUE(old.get() == counting(0, kLarge));
+    hole.map(0, kGranule, Kind::vmm);
+    EXPECT_EQ(during(Epoch::lock, window, replace), MPI_SUCCESS);
+    EXPECT_EQ(during(Epoch::lock, window, fetch), MPI_SUCCESS);
+    EXPECT_TRUE(old.get() == terms.get());
+}
+
 TEST_F(Windows, CompareAndSwapAndFetchAreAtomic) {
     const Numbers cells(std::vector{-1, 0});
     const Window window(cells.data(), 8, 4);

@@ -47,7 +47,8 @@ int MPIDI_UCXVMM_reduce(const void* in, void* inout, MPI_Aint count, MPI_Datatyp
         return reduce_by_cpu(in, inout, count, type, op);
     }
     int error = MPI_SUCCESS;
-    if (reduce_by_kernel(MPIDI_UCXVMM_describe(in, count, type), type, op, inout, count, type, &error)) {
+    if (reduce_by_kernel(MPIDI_UCXVMM_describe(in, count, type), type, op, inout, count, type,
+                         &error)) {
         return error;
     }
     MPIDI_UCXVMM_host_copy input = {.address = in, .count = count, .type = type};
@@ -83,7 +84,6 @@ int __wrap_MPIR_Reduce_local(const void* in, void* inout, MPI_Aint count, MPI_Da
     return error && !bad_operation && MPIDI_UCXVMM_catch_here() ? MPI_SUCCESS : error;
 }
 
-/* An accumulate at its target, on `count` numbers that have come packed. */
 static int accumulate(void* numbers, MPI_Aint count, MPI_Datatype number, void* to,
                       MPI_Aint to_count, MPI_Datatype to_type, MPI_Op op) {
     const MPI_Aint bytes = MPIDI_UCXVMM_size(count, number);
@@ -92,7 +92,8 @@ static int accumulate(void* numbers, MPI_Aint count, MPI_Datatype number, void* 
         return MPIDI_UCXVMM_copy(numbers, bytes, MPIDI_UCXVMM_BYTE, to, to_count, to_type);
     }
     if (bytes == MPIDI_UCXVMM_size(to_count, to_type) &&
-        reduce_by_kernel(MPIDI_UCXVMM_bytes(numbers, bytes), number, op, to, to_count, to_type, &error)) {
+        reduce_by_kernel(MPIDI_UCXVMM_bytes(numbers, bytes), number, op, to, to_count, to_type,
+                         &error)) {
         return error;
     }
     /* The host gets the target's numbers as an array, whatever lies between them. */
@@ -114,6 +115,18 @@ static int accumulate(void* numbers, MPI_Aint count, MPI_Datatype number, void* 
     return error;
 }
 
+int MPIDI_UCXVMM_apply(void* numbers, MPI_Aint count, MPI_Datatype number, void* to,
+                       MPI_Aint to_count, MPI_Datatype to_type, MPI_Op op) {
+    ucxvmm_buffer buffer;
+    bool on_gpu = false;
+    ucxvmm_arithmetic how;
+    const int error = MPIDI_UCXVMM_inspect(to, to_count, to_type, &buffer, &on_gpu);
+    if (!error && !on_gpu && !is_short_real(op, number, &how)) {
+        return __real_MPIR_Typerep_op(numbers, count, number, to, to_count, to_type, op, true, -1);
+    }
+    return error ? error : accumulate(numbers, count, number, to, to_count, to_type, op);
+}
+
 /* Only the handlers of active messages call the two hooks that use this. */
 static void keep_from_handler(int error) {
     if (error && !MPIDI_UCXVMM_am_catch()) {
@@ -127,19 +140,17 @@ int __wrap_MPIR_Typerep_op(void* numbers, MPI_Aint count, MPI_Datatype number, v
     if (MPIDI_UCXVMM_am_has_failed()) {
         return MPI_SUCCESS;
     }
-    ucxvmm_buffer buffer;
-    bool on_gpu = false;
     /* Numbers that are not packed come from shared-memory modules only. */
-    const int error = op != MPI_NO_OP && packed
-                          ? MPIDI_UCXVMM_inspect(to, to_count, to_type, &buffer, &on_gpu)
-                          : MPI_SUCCESS;
-    ucxvmm_arithmetic how;
-    if (!error && !on_gpu && !(packed && is_short_real(op, number, &how))) {
+    if (op == MPI_NO_OP || !packed) {
         return __real_MPIR_Typerep_op(numbers, count, number, to, to_count, to_type, op, packed,
                                       device);
     }
-    keep_from_handler(error ? error
-                            : accumulate(numbers, count, number, to, to_count, to_type, op));
+    const unsigned failures = MPIDI_UCXVMM_failures;
+    const int error = MPIDI_UCXVMM_apply(numbers, count, number, to, to_count, to_type, op);
+    if (MPIDI_UCXVMM_failures == failures) { /* any error is MPICH's own */
+        return error;
+    }
+    keep_from_handler(error);
     return MPI_SUCCESS;
 }
 

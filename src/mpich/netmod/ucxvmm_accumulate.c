@@ -1,6 +1,7 @@
-/* The accumulate family stays with MPICH's messages, which keep it ordered and atomic. The origin's
- * buffers are checked first, so that a bad one is refused before anything is sent. */
-#include "ucxvmm_impl.h"
+/* The accumulate family stays with MPICH's messages, which keep it ordered and atomic, unless its
+ * data is long and on a GPU. The origin's buffers are checked first, so that a bad one is refused
+ * before anything is sent. */
+#include "ucxvmm_am.h"
 
 /* Returns the earlier error, if there is one. */
 static int check(int error, const void* address, MPI_Aint count, MPI_Datatype type) {
@@ -8,44 +9,84 @@ static int check(int error, const void* address, MPI_Aint count, MPI_Datatype ty
     return error ? error : MPIDI_UCXVMM_cpu_reaches(address, count, type, &ignored);
 }
 
-static int prepare(MPIR_Win* window, const void* operand, MPI_Aint count, MPI_Datatype type,
-                   MPI_Op op) {
-    const int error = MPIDI_UCXVMM_make_room(window);
-    return op == MPI_NO_OP ? error : check(error, operand, count, type);
+/* Returns the earlier error, if there is one. */
+static int before_stock(int error, MPIR_Win* window, int rank) {
+    error = error ? error : MPIDI_UCXVMM_make_room(window);
+    return error ? error : MPIDI_UCXVMM_await_long_accumulates(window, rank);
 }
 
-#define ACCUMULATES(prefix, request_parameter, request_argument)                                 \
-    int MPIDI_UCXVMM_##prefix##accumulate(                                                       \
-        const void* address, MPI_Aint count, MPI_Datatype type, int rank, MPI_Aint displacement, \
-        MPI_Aint target_count, MPI_Datatype target_type, MPI_Op op, MPIR_Win* window,            \
-        MPIDI_av_entry_t* av, MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {  \
-        const int error = prepare(window, address, count, type, op);                             \
-        return error ? error                                                                     \
-                     : MPIDI_UCX_stock_##prefix##accumulate(                                     \
-                           address, count, type, rank, displacement, target_count, target_type,  \
-                           op, window, av, attributes MPIDI_UCXVMM_LIST request_argument);       \
-    }                                                                                            \
-    int MPIDI_UCXVMM_##prefix##get_accumulate(                                                   \
-        const void* address, MPI_Aint count, MPI_Datatype type, void* result,                    \
-        MPI_Aint result_count, MPI_Datatype result_type, int rank, MPI_Aint displacement,        \
-        MPI_Aint target_count, MPI_Datatype target_type, MPI_Op op, MPIR_Win* window,            \
-        MPIDI_av_entry_t* av, MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {  \
-        const int error =                                                                        \
-            check(prepare(window, address, count, type, op), result, result_count, result_type); \
-        return error ? error                                                                     \
-                     : MPIDI_UCX_stock_##prefix##get_accumulate(                                 \
-                           address, count, type, result, result_count, result_type, rank,        \
-                           displacement, target_count, target_type, op, window, av,              \
-                           attributes MPIDI_UCXVMM_LIST request_argument);                       \
+static bool is_long_on_gpu(const ucxvmm_buffer* buffer) {
+    const MPI_Aint bytes = buffer->count * buffer->element.size;
+    bool on_gpu = false;
+    return bytes > UCXVMM_EAGER_BYTES && MPIDI_UCXVMM_gpu_in_use() &&
+           ucxvmm_touches_gpu(buffer, 0, bytes, &on_gpu) == UCXVMM_OK && on_gpu;
+}
+
+/* Returns false if the call is MPICH's to make. */
+static bool is_settled(struct accumulate call, MPIR_Request** request, int* error) {
+    if (!*error && (is_long_on_gpu(&call.operand) || is_long_on_gpu(&call.result))) {
+        *error = MPIDI_UCXVMM_make_room(call.window);
+        if (*error || MPIDI_UCXVMM_accumulate_if_long(&call, request, error)) {
+            return true;
+        }
+    }
+    *error = before_stock(*error, call.window, call.rank);
+    return *error != MPI_SUCCESS;
+}
+
+#define ACCUMULATES(prefix, handed, request_parameter, request_argument)                          \
+    int MPIDI_UCXVMM_##prefix##accumulate(                                                        \
+        const void* address, MPI_Aint count, MPI_Datatype type, int rank, MPI_Aint displacement,  \
+        MPI_Aint target_count, MPI_Datatype target_type, MPI_Op op, MPIR_Win* window,             \
+        MPIDI_av_entry_t* av, MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {   \
+        const MPI_Aint used = op == MPI_NO_OP ? 0 : count;                                        \
+        int error = check(MPI_SUCCESS, address, used, type);                                      \
+        const struct accumulate call = {MPIDI_UCXVMM_describe(address, used, type),               \
+                                        MPIDI_UCXVMM_bytes(NULL, 0),                              \
+                                        rank,                                                     \
+                                        displacement,                                             \
+                                        target_count,                                             \
+                                        target_type,                                              \
+                                        op,                                                       \
+                                        window};                                                  \
+        return is_settled(call, handed, &error)                                                   \
+                   ? error                                                                        \
+                   : MPIDI_UCX_stock_##prefix##accumulate(                                        \
+                         address, count, type, rank, displacement, target_count, target_type, op, \
+                         window, av, attributes MPIDI_UCXVMM_LIST request_argument);              \
+    }                                                                                             \
+    int MPIDI_UCXVMM_##prefix##get_accumulate(                                                    \
+        const void* address, MPI_Aint count, MPI_Datatype type, void* result,                     \
+        MPI_Aint result_count, MPI_Datatype result_type, int rank, MPI_Aint displacement,         \
+        MPI_Aint target_count, MPI_Datatype target_type, MPI_Op op, MPIR_Win* window,             \
+        MPIDI_av_entry_t* av, MPIDI_winattr_t attributes MPIDI_UCXVMM_LIST request_parameter) {   \
+        const MPI_Aint used = op == MPI_NO_OP ? 0 : count;                                        \
+        int error =                                                                               \
+            check(check(MPI_SUCCESS, address, used, type), result, result_count, result_type);    \
+        const struct accumulate call = {MPIDI_UCXVMM_describe(address, used, type),               \
+                                        MPIDI_UCXVMM_describe(result, result_count, result_type), \
+                                        rank,                                                     \
+                                        displacement,                                             \
+                                        target_count,                                             \
+                                        target_type,                                              \
+                                        op,                                                       \
+                                        window};                                                  \
+        return is_settled(call, handed, &error)                                                   \
+                   ? error                                                                        \
+                   : MPIDI_UCX_stock_##prefix##get_accumulate(                                    \
+                         address, count, type, result, result_count, result_type, rank,           \
+                         displacement, target_count, target_type, op, window, av,                 \
+                         attributes MPIDI_UCXVMM_LIST request_argument);                          \
     }
 
-ACCUMULATES(, (), ())
-ACCUMULATES(r, (, MPIR_Request** request), (, request))
+ACCUMULATES(, NULL, (), ())
+ACCUMULATES(r, request, (, MPIR_Request** request), (, request))
 
 int MPIDI_UCXVMM_fetch_and_op(const void* address, void* result, MPI_Datatype type, int rank,
                               MPI_Aint displacement, MPI_Op op, MPIR_Win* window,
                               MPIDI_av_entry_t* av, MPIDI_winattr_t attributes) {
-    const int error = check(prepare(window, address, 1, type, op), result, 1, type);
+    int error = check(MPI_SUCCESS, address, op == MPI_NO_OP ? 0 : 1, type);
+    error = before_stock(check(error, result, 1, type), window, rank);
     return error ? error
                  : MPIDI_UCX_stock_fetch_and_op(address, result, type, rank, displacement, op,
                                                 window, av, attributes);
@@ -58,7 +99,7 @@ int MPIDI_UCXVMM_compare_and_swap(const void* address, const void* expected, voi
     /* MPICH copies both operands before it returns, and would drop an error of that. */
     void* host_operand = NULL;
     void* host_expected = NULL;
-    int error = check(MPIDI_UCXVMM_make_room(window), result, 1, type);
+    int error = before_stock(check(MPI_SUCCESS, result, 1, type), window, rank);
     error = error ? error : MPIDI_UCXVMM_pack_to_host(address, 1, type, &host_operand);
     error = error ? error : MPIDI_UCXVMM_pack_to_host(expected, 1, type, &host_expected);
     error = error ? error

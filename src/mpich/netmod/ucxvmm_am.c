@@ -127,7 +127,7 @@ int MPIDI_UCXVMM_am_init(void) {
     HANDLERS(INSTALL)
     /* MPICH keeps the number, and its handler, from one session to the next. */
     failed_handler = failed_handler ? failed_handler : MPIDIG_am_reg_cb_dynamic(NULL, on_failed);
-    return failed_handler > 0
+    return failed_handler > 0 && MPIDI_UCXVMM_long_accumulate_init()
                ? MPI_SUCCESS
                : MPIDI_UCXVMM_error(UCXVMM_ERR_INTERNAL, "MPICH has no room for a handler");
 }

@@ -22,4 +22,23 @@ bool MPIDI_UCXVMM_am_in_handler(void);
 MPIR_Request* MPIDI_UCXVMM_receive_partitioned(MPIR_Request* request);
 void MPIDI_UCXVMM_send_partitioned(MPIR_Request* carrier, MPIR_Request* name);
 
+/* A buffer that the call does not use is empty. */
+struct accumulate {
+    ucxvmm_buffer operand;
+    ucxvmm_buffer result;
+    int rank;
+    MPI_Aint displacement;
+    MPI_Aint count;
+    MPI_Datatype type;
+    MPI_Op op;
+    MPIR_Win* window;
+};
+
+bool MPIDI_UCXVMM_long_accumulate_init(void);
+/* Returns false, having done nothing, if the call is left to MPICH. */
+bool MPIDI_UCXVMM_accumulate_if_long(const struct accumulate* call, MPIR_Request** request,
+                                     int* error);
+/* Before one of MPICH's, which would overtake them. */
+int MPIDI_UCXVMM_await_long_accumulates(MPIR_Win* window, int rank);
+
 #endif

@@ -19,7 +19,7 @@ void MPIDI_UCXVMM_defer(int vci, struct handoff* self);
 
 /* No other message that the library matches has the bit above MPI's tags, and no wildcard covers
  * it. The detail has 12 bits. */
-enum purpose { PARTITIONED };
+enum purpose { PARTITIONED, OPERAND, ANSWER };
 static inline uint64_t MPIDI_UCXVMM_own_tag(enum purpose purpose, uint32_t subject, int detail) {
     return (uint64_t)subject << MPIDI_UCX_RANK_SHIFT | UINT64_C(1) << MPIR_Process.tag_bits |
            (uint64_t)purpose << 12 | (uint64_t)detail;

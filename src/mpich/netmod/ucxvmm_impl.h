@@ -120,6 +120,11 @@ int MPIDI_UCXVMM_cpu_reaches(const void* address, MPI_Aint count, MPI_Datatype t
 __typeof__(MPIR_Localcopy) MPIDI_UCXVMM_copy;
 __typeof__(MPIR_Reduce_local) MPIDI_UCXVMM_reduce;
 
+/* An accumulate at its target, on `count` packed numbers. Those may be on the target's GPU if a
+ * kernel has the operation. */
+int MPIDI_UCXVMM_apply(void* numbers, MPI_Aint count, MPI_Datatype number, void* to,
+                       MPI_Aint to_count, MPI_Datatype to_type, MPI_Op op);
+
 /* These set `*host` to memory for MPL_free(), also if they fail. */
 int MPIDI_UCXVMM_host_bytes(MPI_Aint bytes, void** host);
 int MPIDI_UCXVMM_pack_to_host(const void* address, MPI_Aint count, MPI_Datatype type, void** host);
@@ -252,6 +257,9 @@ static inline void MPIDI_UCXVMM_discard_request(MPIR_Request** request) {
 /* Before an access. Each holds a request until its target answers, so an epoch with very many
  * waits here for some of them. */
 int MPIDI_UCXVMM_make_room(MPIR_Win* window);
+/* Counts an access as under way until its operation completes. The window's vci must be locked. */
+int MPIDI_UCXVMM_open_access(MPIR_Win* window, int rank, MPIR_Request** handed,
+                             ucxvmm_operation** operation);
 bool MPIDI_UCXVMM_find_window(uint64_t id, ucxvmm_window* found);
 
 /* Call it after the library's progress. See ucxvmm_handoff.h. */

@@ -40,41 +40,60 @@ static void complete(ucxvmm_operation* operation, const ucxvmm_result* result) {
 }
 
 /* Until it completes, the request's status holds the target, and whether the user has it. */
-static int start_locked(starter* start, int vci, const struct access* access,
-                        const ucxvmm_buffer* origin, const ucxvmm_access* target,
-                        MPIR_Request** handed) {
-    MPIDI_UCXVMM_win_t* state = state_of(access->window);
-    MPIR_Comm* comm = access->window->comm_ptr;
+int MPIDI_UCXVMM_open_access(MPIR_Win* window, int rank, MPIR_Request** handed,
+                             ucxvmm_operation** operation) {
+    int error = check_epoch(rank, window);
+    if (error) {
+        return error;
+    }
+    MPIDI_UCXVMM_win_t* state = state_of(window);
     if (!state->pending_at) {
-        state->pending_at = MPL_calloc((size_t)comm->local_size, sizeof(int), MPL_MEM_RMA);
+        state->pending_at =
+            MPL_calloc((size_t)window->comm_ptr->local_size, sizeof(int), MPL_MEM_RMA);
     }
     if (!state->pending_at) {
         return MPIDI_UCXVMM_error(UCXVMM_ERR_MEMORY, "out of memory for a window");
     }
     MPIR_Request* request = NULL;
-    int error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__RMA, vci, NULL, &request);
+    error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__RMA, MPIDI_WIN(window, am_vci), NULL,
+                                        &request);
     if (error) {
         return error;
     }
-    MPIDI_UCXVMM_operation(request)->complete = complete;
-    request->u.rma.win = access->window;
-    request->status.MPI_SOURCE = access->rank;
+    *operation = MPIDI_UCXVMM_operation(request);
+    (*operation)->complete = complete;
+    request->u.rma.win = window;
+    request->status.MPI_SOURCE = rank;
     request->status.MPI_TAG = handed != NULL;
-    const ucxvmm_peer peer = {MPIDI_UCXVMM_world_rank(comm, access->rank),
-                              MPIDI_WIN_TARGET_VCI(access->window, access->rank)};
-    error = MPIDI_UCXVMM_check(start(vci, peer, origin, target, MPIDI_UCXVMM_operation(request)));
-    if (error) {
-        MPIDI_UCXVMM_discard_request(&request);
-        return error;
-    }
     ++state->pending;
-    ++state->pending_at[access->rank];
+    ++state->pending_at[rank];
     if (handed) {
         *handed = request;
     } else {
         MPIDI_CH4_REQUEST_FREE(request);
     }
     return MPI_SUCCESS;
+}
+
+static int start_locked(starter* start, int vci, const struct access* access,
+                        const ucxvmm_buffer* origin, const ucxvmm_access* target,
+                        MPIR_Request** handed) {
+    ucxvmm_operation* operation = NULL;
+    int error = MPIDI_UCXVMM_open_access(access->window, access->rank, handed, &operation);
+    if (error) {
+        return error;
+    }
+    const ucxvmm_peer peer = {MPIDI_UCXVMM_world_rank(access->window->comm_ptr, access->rank),
+                              MPIDI_WIN_TARGET_VCI(access->window, access->rank)};
+    error = MPIDI_UCXVMM_check(start(vci, peer, origin, target, operation));
+    if (error) { /* which the call returns, and nothing else */
+        complete(operation, &(ucxvmm_result){.code = UCXVMM_OK});
+        if (handed) {
+            MPIDI_CH4_REQUEST_FREE(*handed);
+            *handed = NULL;
+        }
+    }
+    return error;
 }
 
 static int under_way(MPIR_Win* window) {
@@ -128,8 +147,7 @@ static enum handler start_if_ours(starter* start, struct access access, MPIDI_wi
                                   access.target_count, MPIDI_UCXVMM_element(access.target_type)};
     const int vci = MPIDI_WIN(window, am_vci);
     MPIDI_UCXVMM_lock(vci);
-    *error = check_epoch(access.rank, window);
-    *error = *error ? *error : start_locked(start, vci, &access, &origin, &target, request);
+    *error = start_locked(start, vci, &access, &origin, &target, request);
     MPIDI_UCXVMM_unlock(vci);
     return LIBRARY;
 }
