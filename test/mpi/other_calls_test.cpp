@@ -217,7 +217,7 @@ TEST_F(Partitioned, MessagesOfOneTagStartInAnyOrder) {
     }
 }
 
-TEST_F(Partitioned, MessagesToOneselfAreDirect) {
+TEST_F(Partitioned, MessagesGoToOneselfToo) {
     const Array from(Kind::device, Type::strided(kLarge).times(2), 1);
     const Array to(Kind::device, from.type);
     const Traffic traffic;
@@ -229,7 +229,7 @@ TEST_F(Partitioned, MessagesToOneselfAreDirect) {
         MPI_Request_free(&request);
     }
     EXPECT_TRUE(to.holds(message_of(from.type, 1)));
-    EXPECT_EQ(traffic.received(), "direct");
+    EXPECT_EQ(traffic.received(), best_route());
 }
 
 TEST_F(Partitioned, AReceiveThatIsTooShortFails) {

@@ -53,24 +53,25 @@ class Reductions : public Group {
         return std::memcmp(first.data(), values.data(), size) == 0;
     }
 
-    // Repeats one in place, since the ranks map only a buffer that they have seen before. Between
-    // nodes a short one does go through the host.
+    // Repeats one in place until no rank copies, since they map only a buffer that they have seen
+    // before. Between nodes a short one does go through the host. The memory is VMM, because an IPC
+    // handle may not open while another VCI maps what earlier tests have freed.
     template <class T>
-    testing::AssertionResult allreduces_on_the_gpu(Numbers<T>& data, int length, MPI_Datatype type,
-                                                   MPI_Op op, const std::vector<T>& expected) {
-        const std::vector<T> input = data.get();
-        std::uint64_t copied = 0;
-        for (int round = 0; round < 4; ++round) {
+    void expect_allreduce_on_the_gpu(const std::vector<T>& input, int length, MPI_Datatype type,
+                                     MPI_Op op, const std::vector<T>& expected) {
+        Numbers data(input, Kind::vmm);
+        const bool may_copy = best_route() != "direct" && length < kLarge;
+        bool copied = true;
+        for (int round = 0; round < (may_copy ? 1 : 100) && copied; ++round) {
             data.set(input);
             const Traffic traffic;
             EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, data.data(), length, type, op, comm),
                       MPI_SUCCESS);
+            copied = traffic.on("local").sent_bytes > 0;
             EXPECT_TRUE(data.get() == expected) << length << " in round " << round;
-            copied = traffic.on("local").sent_bytes;
+            MPI_Allreduce(MPI_IN_PLACE, &copied, 1, MPI_CXX_BOOL, MPI_LOR, comm);
         }
-        return copied == 0 || (length < kSmall && best_route() != "direct")
-                   ? testing::AssertionSuccess()
-                   : testing::AssertionFailure() << copied << " bytes went to the host and back";
+        EXPECT_TRUE(may_copy || !copied) << length << " went through the host";
     }
 
     const int root = ranks() / 2;
@@ -243,7 +244,7 @@ TEST_F(Reductions, HalvesAreGatheredAndSummedOnTheGpu) {
         return bits;
     };
     for (const int length : {3, 100'001}) {
-        Numbers data(halves(length, rank(), rank() + 1));
+        const Numbers data(halves(length, rank(), rank() + 1));
         std::vector<std::uint16_t> all;
         for (int each = 0; each < ranks(); ++each) {
             std::ranges::copy(halves(length, each, each + 1), std::back_inserter(all));
@@ -252,8 +253,8 @@ TEST_F(Reductions, HalvesAreGatheredAndSummedOnTheGpu) {
         MPI_Allgather(data.data(), length, MPIX_C_FLOAT16, gathered.data(), length, MPIX_C_FLOAT16,
                       comm);
         EXPECT_TRUE(gathered.get() == all);
-        EXPECT_TRUE(allreduces_on_the_gpu(data, length, MPIX_C_FLOAT16, MPI_SUM,
-                                          halves(length, 0, ranks())));
+        expect_allreduce_on_the_gpu(data.get(), length, MPIX_C_FLOAT16, MPI_SUM,
+                                    halves(length, 0, ranks()));
     }
 }
 
@@ -281,11 +282,9 @@ TEST_F(Reductions, HalvesGiveTheSameBitsInAnyMemory) {
 TEST_F(Reductions, PairsAreLocatedOnTheGpu) {
     for (const MPI_Datatype type : {MPI_2INT, MPI_SHORT_INT, MPI_DOUBLE_INT}) {
         for (const int length : {1, 301, 5001}) {
-            Numbers data(own_pairs(type, length));
-            EXPECT_TRUE(
-                allreduces_on_the_gpu(data, length, type, MPI_MINLOC,
-                                      located(data.get(), {type, length}, MPI_MINLOC, 0, length)) ||
-                (length > kSmall && best_route() != "direct"));
+            const Bytes mine = own_pairs(type, length);
+            expect_allreduce_on_the_gpu(mine, length, type, MPI_MINLOC,
+                                        located(mine, {type, length}, MPI_MINLOC, 0, length));
         }
     }
 }

@@ -247,7 +247,7 @@ TEST_F(Windows, GetAccumulateWithEachWayOfComputing) {
 TEST_F(Windows, LongAccumulatesTakeTheRoutesOfMessages) {
     constexpr int kCount = 30'000;
     const Type every_second = Type::make(MPI_Type_vector, kCount, 1, 2, MPI_INT);
-    const Numbers terms(counting(1, kCount));
+    const Numbers terms(counting(1, kCount), Kind::vmm);
     for (const Epoch epoch : {Epoch::fence, Epoch::pscw, Epoch::lock}) {
         const Numbers cells(counting(0, 2 * kCount));
         const Numbers old(counting(0, kCount, 0));
