@@ -8,6 +8,7 @@ src_libcore_la_SOURCES = \
     src/api/messages.cpp \
     src/api/runtime.cpp \
     src/api/runtime.hpp \
+    src/api/streams.cpp \
     src/api/ucxvmm.cpp \
     src/base/bytes.hpp \
     src/base/error.cpp \
@@ -58,6 +59,8 @@ src_libcore_la_SOURCES = \
     src/exec/graph_cache.hpp \
     src/exec/job_table.cpp \
     src/exec/job_table.hpp \
+    src/exec/module.cpp \
+    src/exec/module.hpp \
     src/exec/plan.hpp \
     src/exec/program_cache.cpp \
     src/exec/program_cache.hpp \
@@ -77,6 +80,8 @@ src_libcore_la_SOURCES = \
     src/kernel/reduce_body.hpp \
     src/kernel/reorder.cpp \
     src/kernel/reorder.hpp \
+    src/kernel/stream_body.hpp \
+    src/kernel/stream_job.hpp \
     src/kernel/words.hpp \
     src/layout/blocks.hpp \
     src/layout/canonical.cpp \
@@ -155,16 +160,43 @@ src_libcore_la_SOURCES = \
     src/registration/registrar.cpp \
     src/registration/registrar.hpp \
     src/registration/ucx_options.cpp \
-    src/registration/ucx_options.hpp
-nodist_src_libcore_la_SOURCES = src/kernel/kernels_fatbin.c
+    src/registration/ucx_options.hpp \
+    src/stream/allreduce.cpp \
+    src/stream/allreduce.hpp \
+    src/stream/arena.cpp \
+    src/stream/arena.hpp \
+    src/stream/group.cpp \
+    src/stream/group.hpp \
+    src/stream/message.cpp \
+    src/stream/message.hpp \
+    src/stream/offer.cpp \
+    src/stream/offer.hpp \
+    src/stream/pairing.cpp \
+    src/stream/pairing.hpp \
+    src/stream/requests.cpp \
+    src/stream/service.cpp \
+    src/stream/service.hpp \
+    src/stream/step.cpp \
+    src/stream/step.hpp \
+    src/stream/stream.cpp \
+    src/stream/stream.hpp \
+    src/stream/streams.cpp \
+    src/stream/streams.hpp \
+    src/stream/unqueued.cpp \
+    src/stream/unqueued.hpp \
+    src/stream/work.cpp \
+    src/stream/work.hpp
+nodist_src_libcore_la_SOURCES = src/kernel/kernels_fatbin.c src/kernel/stream_kernels_fatbin.c
 ## A message passes through a dozen files, and inlining across them saves a seventh of its work.
 src_libcore_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-semantic-interposition -flto=auto
 src_libcore_la_LIBADD = $(UCX_LIBS) $(VERBS_LIBS) -ldl -lpthread
 
 src/kernel/kernels_fatbin.c: FATBIN_SYMBOL = embedded_copy_kernels
-src/kernel/kernels_fatbin.c: NVCCFLAGS += --fmad=false
-src/kernel/kernels_fatbin.c: src/kernel/arithmetic.hpp src/kernel/reduce_body.hpp src/kernel/job.hpp \
-    src/kernel/copy_body.hpp src/kernel/words.hpp
+src/kernel/stream_kernels_fatbin.c: FATBIN_SYMBOL = embedded_stream_kernels
+$(nodist_src_libcore_la_SOURCES): NVCCFLAGS += --fmad=false
+$(nodist_src_libcore_la_SOURCES): src/kernel/arithmetic.hpp src/kernel/reduce_body.hpp src/kernel/job.hpp \
+    src/kernel/copy_body.hpp src/kernel/words.hpp src/kernel/global_memory.cuh
+src/kernel/stream_kernels_fatbin.c: src/kernel/stream_body.hpp src/kernel/stream_job.hpp
 
 ## Naming a C++ source has libtool link with the C++ compiler.
 lib_LTLIBRARIES = src/libucxvmm.la
@@ -195,6 +227,7 @@ netmodapidir = $(netmoddir)/ucxvmm
 dist_netmod_DATA = \
     src/mpich/Makefile.mk \
     src/mpich/compat/mpi-ext.h \
+    src/mpich/compat/ucxvmm_api.txt \
     src/mpich/compat/ucxvmm_coll_order.c \
     src/mpich/compat/ucxvmm_coll_restarts.c \
     src/mpich/compat/ucxvmm_mpl.h \
@@ -209,14 +242,19 @@ dist_netmod_DATA = \
     src/mpich/hooks/ucxvmm_coll_reductions.c \
     src/mpich/hooks/ucxvmm_coll_schedule.c \
     src/mpich/hooks/ucxvmm_coll_stock.c \
+    src/mpich/hooks/ucxvmm_coll_streams.c \
     src/mpich/hooks/ucxvmm_coll_tasks.c \
     src/mpich/hooks/ucxvmm_copy_hooks.c \
+    src/mpich/hooks/ucxvmm_enqueue.c \
     src/mpich/hooks/ucxvmm_external32.c \
     src/mpich/hooks/ucxvmm_files.c \
     src/mpich/hooks/ucxvmm_host_copies.c \
     src/mpich/hooks/ucxvmm_queries.c \
     src/mpich/hooks/ucxvmm_reduce_hooks.c \
     src/mpich/hooks/ucxvmm_sendrecv.c \
+    src/mpich/hooks/ucxvmm_start_enqueue.c \
+    src/mpich/hooks/ucxvmm_streams.c \
+    src/mpich/hooks/ucxvmm_streams.h \
     src/mpich/hooks/ucxvmm_trap.c \
     src/mpich/hooks/ucxvmm_trap.h \
     src/mpich/netmod/ucxvmm_accumulate.c \
@@ -239,9 +277,10 @@ dist_netmod_DATA = \
     src/mpich/netmod/ucxvmm_rma.c \
     src/mpich/netmod/ucxvmm_send.c \
     src/mpich/netmod/ucxvmm_types.c \
+    src/mpich/netmod/ucxvmm_unqueued.c \
     src/mpich/subconfigure.m4
 dist_netmodinclude_DATA = src/mpich/netmod/netmod_impl.h
-dist_netmodapi_DATA = include/ucxvmm/netmod.h include/ucxvmm/ucxvmm.h
+dist_netmodapi_DATA = include/ucxvmm/netmod.h include/ucxvmm/netmod_streams.h include/ucxvmm/ucxvmm.h
 
 bin_SCRIPTS = src/tools/ucxvmm-graft
 src/tools/ucxvmm-graft: src/tools/ucxvmm-graft.in Makefile
@@ -249,5 +288,6 @@ src/tools/ucxvmm-graft: src/tools/ucxvmm-graft.in Makefile
 	sed -e 's|[@]PACKAGE_VERSION@|$(PACKAGE_VERSION)|' -e 's|[@]libdir@|$(libdir)|' \
 	    -e 's|[@]netmoddir@|$(netmoddir)|' $< >$@ && chmod +x $@
 
-EXTRA_DIST += src/kernel/kernels.cu src/libucxvmm.map src/tools/ucxvmm-graft.in
-CLEANFILES += src/kernel/kernels_fatbin.c $(bin_SCRIPTS)
+EXTRA_DIST += src/kernel/global_memory.cuh src/kernel/kernels.cu src/kernel/stream_kernels.cu \
+    src/libucxvmm.map src/tools/ucxvmm-graft.in
+CLEANFILES += $(nodist_src_libcore_la_SOURCES) $(bin_SCRIPTS)

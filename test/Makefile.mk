@@ -115,6 +115,8 @@ test_mpi_tests_SOURCES = \
     test/mpi/memory_test.cpp \
     test/mpi/modes_test.cpp \
     test/mpi/neighbours_test.cpp \
+    test/mpi/on_stream.cpp \
+    test/mpi/on_stream.hpp \
     test/mpi/other_calls_test.cpp \
     test/mpi/pressure_test.cpp \
     test/mpi/random_type.cpp \
@@ -124,6 +126,10 @@ test_mpi_tests_SOURCES = \
     test/mpi/routes_test.cpp \
     test/mpi/soak_test.cpp \
     test/mpi/speculative_test.cpp \
+    test/mpi/stream_collectives_test.cpp \
+    test/mpi/stream_endings_test.cpp \
+    test/mpi/stream_messages_test.cpp \
+    test/mpi/stream_requests_test.cpp \
     test/mpi/warm_test.cpp \
     test/mpi/window.hpp \
     test/mpi/windows_test.cpp
@@ -165,7 +171,7 @@ test/fuzz/decoder: $(FUZZED:%=$(srcdir)/%.cpp) src/libcore.la
 
 .PHONY: programs unit-programs check-rdma
 if HAVE_TEST_LIBRARIES
-programs: $(EXTRA_LTLIBRARIES) $(EXTRA_PROGRAMS) $(FORTRAN_EXAMPLE)
+programs: $(EXTRA_LTLIBRARIES) $(EXTRA_PROGRAMS) $(WITH_FORTRAN) examples/jacobi
 unit-programs: test/sim/libcuda.la test/find_gpu test/unit/tests
 else
 programs unit-programs:
@@ -186,5 +192,6 @@ check-local:
 check-rdma: programs
 	$(srcdir)/test/run --prefix $(mpidir) --programs $(builddir) rdma
 
-EXTRA_DIST += test/execute.sh test/fuzz test/rdma test/run test/shell test/support/wait_for_flag.cu
-CLEANFILES += $(EXTRA_LTLIBRARIES) test/fuzz/decoder test/support/wait_for_flag_fatbin.c
+EXTRA_DIST += test/execute.sh test/fuzz test/model test/rdma test/run test/shell \
+    test/start_enqueue.f90 test/support/wait_for_flag.cu
+CLEANFILES += $(EXTRA_LTLIBRARIES) test/fuzz/decoder test/start_enqueue test/support/wait_for_flag_fatbin.c

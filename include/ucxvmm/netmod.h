@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-/* Raise this with every change to the declarations below. */
+/* Raise this with every change to the declarations here or in netmod_streams.h. */
 enum { UCXVMM_NETMOD_REVISION = 8 };
 
 enum { UCXVMM_MAX_VCIS = 64 };

@@ -54,7 +54,7 @@ void Runtime::refuse(const char* when) {
 
 void Runtime::quiesce() {
     for (bool quiet = false; !quiet;) {
-        quiet = true;
+        quiet = streams() == nullptr || streams()->idle();
         for (const auto& vci : vcis_) {
             if (vci) {
                 vci->close();
@@ -64,6 +64,14 @@ void Runtime::quiesce() {
         }
     }
     registrar_.clear();
+}
+
+void Runtime::start_streams(const ucxvmm_stream_glue& glue) {
+    const std::lock_guard lock(mutex_);
+    if (!streams_) {
+        streams_ = std::make_unique<stream::Streams>(job_, copier_, glue);
+        started_streams_ = streams_.get();
+    }
 }
 
 void Runtime::forget_type(int key) {

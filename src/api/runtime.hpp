@@ -1,10 +1,12 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <mutex>
 
 #include "exchange/vci.hpp"
+#include "stream/streams.hpp"
 
 namespace ucxvmm::api {
 
@@ -45,6 +47,10 @@ class Runtime : Immovable {
     exec::Copier& copier() { return copier_; }
     void forget_type(int key);
 
+    // Null until they are started.
+    stream::Streams* streams() { return started_streams_.load(std::memory_order_acquire); }
+    void start_streams(const ucxvmm_stream_glue& glue);
+
     // These are for work that belongs to no VCI, and look at only part of the packed stream.
     memory::Buffer classify(const ucxvmm_buffer& buffer, layout::Range part);
     memory::Buffer classify(const ucxvmm_buffer& buffer) {
@@ -64,7 +70,9 @@ class Runtime : Immovable {
     mpi::Types types_;
     exec::Copier copier_;
     registration::Registrar registrar_;
-    std::mutex mutex_;  // for the next two
+    std::atomic<stream::Streams*> started_streams_ = nullptr;
+    std::mutex mutex_;  // for the next three
+    std::unique_ptr<stream::Streams> streams_;
     exchange::BufferCache buffers_;
     std::uint64_t epoch_ = 0;
     std::array<std::unique_ptr<exchange::Vci>, UCXVMM_MAX_VCIS> vcis_;

@@ -57,6 +57,13 @@ bool read_size(const std::string& word, std::int64_t& bytes) {
            !__builtin_mul_overflow(bytes, std::int64_t{1} << (10 * power), &bytes);
 }
 
+bool read_seconds(const std::string& word, int& seconds) {
+    const char* end = word.data() + word.size();
+    const auto [rest, error] = std::from_chars(word.data(), end, seconds);
+    const std::string unit = normalise({rest, end});
+    return error == std::errc{} && seconds >= 0 && (unit.empty() || unit == "s");
+}
+
 std::string show_switch(bool value) {
     return value ? "on" : "off";
 }
@@ -102,6 +109,10 @@ constexpr std::array kSettings = {
     Setting{"UCXVMM_STATS", kSwitch,
             [](const std::string& word, Settings& to) { return read_switch(word, to.stats); },
             [](const Settings& of) { return show_switch(of.stats); }},
+    Setting{
+        "UCXVMM_STREAM_TIMEOUT", "a whole number of seconds, such as 60 or 60s, or 0 for none",
+        [](const std::string& word, Settings& to) { return read_seconds(word, to.stream_timeout); },
+        [](const Settings& of) { return text(of.stream_timeout); }},
 };
 
 std::string unknown_name(std::string_view name) {

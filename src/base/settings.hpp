@@ -18,6 +18,7 @@ struct Settings {
     Choice gpudirect = Choice::automatic;
     std::int64_t device_staging = std::int64_t{64} << 20;
     std::int64_t pinned_staging = std::int64_t{64} << 20;
+    int stream_timeout = 0;  // in seconds; 0 for none
 };
 
 // Every setting's name, and its value as a user would write it.

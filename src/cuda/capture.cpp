@@ -1,23 +1,29 @@
 #include "cuda/capture.hpp"
 
+#include <memory>
 #include <mutex>
 
+#include "base/error.hpp"
 #include "cuda/driver.hpp"
 
 namespace ucxvmm::cuda {
 namespace {
 
-// Zero if the driver will not say.
-cuuint64_t id_of_capture(CUstream stream) {
+struct Capture {
+    CUresult result;
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    cuuint64_t id = 0;
+    cuuint64_t id = 0;  // stays 0 if the driver will not say
+    CUgraph graph = nullptr;
+
+    explicit Capture(CUstream stream) {
 #if CUDA_VERSION >= 13000
-    driver().cuStreamGetCaptureInfo(stream, &status, &id, nullptr, nullptr, nullptr, nullptr);
+        result = driver().cuStreamGetCaptureInfo(stream, &status, &id, &graph, nullptr, nullptr,
+                                                 nullptr);
 #else
-    driver().cuStreamGetCaptureInfo(stream, &status, &id, nullptr, nullptr, nullptr);
+        result = driver().cuStreamGetCaptureInfo(stream, &status, &id, &graph, nullptr, nullptr);
 #endif
-    return id;
-}
+    }
+};
 
 std::mutex counting;
 
@@ -35,7 +41,7 @@ bool only_ours_since(cuuint64_t taken) {
     }
     bool only_ours = false;
     if (driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED) == CUDA_SUCCESS) {
-        const cuuint64_t id = id_of_capture(stream);
+        const cuuint64_t id = Capture(stream).id;
         found_other = id > ++ours;
         only_ours = id != 0 && !found_other;
         ours = only_ours ? id : ours;
@@ -60,6 +66,34 @@ OutsideCapture::~OutsideCapture() {
 bool may_be_capturing() {
     const std::lock_guard lock(counting);
     return !only_ours_since(0);
+}
+
+CUgraph graph_of(CUstream stream) {
+    const Capture capture(stream);
+    check(capture.result, "cuStreamGetCaptureInfo");
+    if (capture.status == CU_STREAM_CAPTURE_STATUS_INVALIDATED) {
+        throw Error(Code::cuda, "the capture of the CUDA stream has failed already");
+    }
+    return capture.status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? capture.graph : nullptr;
+}
+
+void on_end_of(CUgraph graph, std::function<void()> function) {
+    const auto run = [](void* pointer) {
+        const std::unique_ptr<std::function<void()>> owned(
+            static_cast<std::function<void()>*>(pointer));
+        (*owned)();
+    };
+    auto* owned = new std::function<void()>(std::move(function));
+    CUuserObject object = nullptr;
+    CUresult result =
+        driver().cuUserObjectCreate(&object, owned, run, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+    if (result != CUDA_SUCCESS) {
+        run(owned);
+    } else {
+        result = driver().cuGraphRetainUserObject(graph, object, 1, 0);
+        driver().cuUserObjectRelease(object, 1);
+    }
+    check(result, "attaching a user object to the graph");
 }
 
 CUgraphExec instantiate(const CUDA_KERNEL_NODE_PARAMS& launch) {

@@ -1,7 +1,9 @@
-// Keeping out of the way of the program's graph captures.
+// The program's graph captures: keeping out of their way, and taking part in them.
 #pragma once
 
 #include <cuda.h>
+
+#include <functional>
 
 #include "base/immovable.hpp"
 
@@ -22,6 +24,13 @@ class OutsideCapture : Immovable {
 // all of a context's streams ends their captures in any mode, and CUDA cannot be asked whether
 // there are any. Needs a current context.
 bool may_be_capturing();
+
+// The graph that a stream is being captured into, or null.
+CUgraph graph_of(CUstream stream);
+
+// Calls the function when the graph and all its instances are gone, also if this throws. That may
+// be on a thread of the driver's, so it must not call CUDA.
+void on_end_of(CUgraph graph, std::function<void()> function);
 
 // A graph of one kernel, which does not count as the program's. Null if the driver refuses. Needs
 // a current context.

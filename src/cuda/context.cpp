@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -105,6 +106,20 @@ void Context::release_later(std::int64_t bytes, std::function<void()> release) n
     });
 }
 
+void Context::add(const Waiter& waiter) {
+    const std::lock_guard lock(mutex_);
+    waiters_.push_back(&waiter);
+}
+
+void Context::remove(const Waiter& waiter) {
+    const std::lock_guard lock(mutex_);
+    std::erase(waiters_, &waiter);
+}
+
+bool Context::may_release() const {
+    return std::ranges::none_of(waiters_, &Waiter::may_be_waiting);
+}
+
 // Where only the streams that wait for the default stream can be asked, a release may wait for a
 // kernel on another. A driver before CUDA 12.5 leaves no choice. A program that makes graphs takes
 // that chance only for much memory.
@@ -155,7 +170,7 @@ std::int64_t Context::release_if_idle() {
         return 0;
     }
     const Current current(handle_);
-    if (idle()) {
+    if (may_release() && idle()) {
         release_all();
     }
     return unreleased_bytes_;
@@ -163,7 +178,7 @@ std::int64_t Context::release_if_idle() {
 
 void Context::release_if_small() {
     const std::lock_guard lock(mutex_);
-    if (small_unreleased_ && alive()) {
+    if (small_unreleased_ && may_release() && alive()) {
         const Current current(handle_);
         release_all();
     }

@@ -45,6 +45,15 @@ class PrimaryContext : Immovable {
     CUcontext handle_ = nullptr;
 };
 
+// Has kernels that wait for other ranks.
+class Waiter {
+  public:
+    [[nodiscard]] virtual bool may_be_waiting() const = 0;
+
+  protected:
+    ~Waiter() = default;
+};
+
 // A context that the program may reset or destroy at any time between our calls.
 class Context : Immovable {
   public:
@@ -76,8 +85,12 @@ class Context : Immovable {
     // Call before taking more memory or mappings. A GPU that is never idle can give none back, so
     // past a bound this throws Code::memory.
     void require_room();
+    // Nothing is released while one of these may be waiting, whatever the driver says.
+    void add(const Waiter& waiter);
+    void remove(const Waiter& waiter);
 
   private:
+    [[nodiscard]] bool may_release() const;
     bool idle();
     void release_all();
 
@@ -89,6 +102,7 @@ class Context : Immovable {
 
     std::mutex mutex_;
     std::vector<std::function<void()>> releases_;
+    std::vector<const Waiter*> waiters_;
     std::int64_t unreleased_bytes_ = 0;
     bool small_unreleased_ = false;
     CUevent everything_ = nullptr;

@@ -13,15 +13,6 @@
 namespace ucxvmm::exec {
 namespace {
 
-std::vector<Range> gpu_addresses(const Buffer& buffer) {
-    std::vector<Range> addresses;
-    addresses.reserve(buffer.segments.size());
-    for (const memory::Segment& segment : buffer.segments) {
-        addresses.push_back(segment.mapping.addresses);
-    }
-    return addresses;
-}
-
 bool alike(const memory::Mapping& a, const memory::Mapping& b) {
     return a.context == b.context && a.device == b.device;
 }
@@ -152,6 +143,11 @@ cuda::ContextPtr Copier::sole_context(const Buffer& buffer) {
     return engine != nullptr ? engine->context() : nullptr;
 }
 
+cuda::ContextPtr Copier::context_of(const memory::Mapping& mapping) {
+    const std::lock_guard lock(mutex_);
+    return engine_for(mapping).context();
+}
+
 std::int64_t Copier::device_slab_bytes() {
     return device_share(settings().device_staging, Use::sending).slab_bytes;
 }
@@ -208,9 +204,9 @@ void Copier::stage(Direction direction, const Buffer& buffer, std::int64_t posit
         }
     }
     if (buffer.on_host && direction == Direction::pack) {
-        layout::pack(buffer.layout, range, lease.data, gpu_addresses(buffer));
+        layout::pack(buffer.layout, range, lease.data, buffer.gpu_addresses());
     } else if (buffer.on_host) {
-        layout::unpack(lease.data, buffer.layout, range, gpu_addresses(buffer));
+        layout::unpack(lease.data, buffer.layout, range, buffer.gpu_addresses());
     }
 }
 

@@ -54,6 +54,8 @@ class Copier : Immovable {
 
     // The context whose kernels reach all of the buffer, or null if there is none.
     cuda::ContextPtr sole_context(const Buffer& buffer);
+    // The one that owns some memory. Its kernels are loaded on return.
+    cuda::ContextPtr context_of(const memory::Mapping& mapping);
 
     // Layout to layout, into a buffer that has a sole context.
     void transfer(const Source& from, const Buffer& to, const TicketPtr& ticket);

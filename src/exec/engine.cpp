@@ -14,8 +14,6 @@ extern "C" const unsigned long long embedded_copy_kernels[];  // NOLINT(moderniz
 namespace ucxvmm::exec {
 namespace {
 
-// Matches the kernels' launch bounds.
-constexpr std::uint64_t kBlocksPerMultiprocessor = 4;
 // One running and one queued behind it keep the GPU busy. Holding back more lets a batch grow.
 constexpr std::size_t kLaunchesAhead = 2;
 // A kernel that faults never writes its flag. Asking the driver is slow, so it is done rarely.
@@ -24,17 +22,6 @@ constexpr unsigned kPollsPerQuery = 1U << 14U;
 constexpr const char* kEnded = "the buffer's CUDA context ended during the transfer";
 
 }  // namespace
-
-Engine::Handles::~Handles() {
-    context->release_later(0, [stream = stream, module = module] {
-        if (stream != nullptr) {
-            cuda::driver().cuStreamDestroy(stream);
-        }
-        if (module != nullptr) {
-            cuda::driver().cuModuleUnload(module);
-        }
-    });
-}
 
 void Engine::Launch::finish(const Status& status) {
     wrote_host = false;
@@ -49,7 +36,8 @@ void Engine::Launch::finish(const Status& status) {
 
 Engine::Engine(cuda::ContextPtr context)
     : context_(std::move(context)),
-      handles_(context_),
+      module_(context_, embedded_copy_kernels),
+      uploader_{module_.stream()},
       graphs_(context_),
       programs_(context_),
       sending_(device_share(settings().device_staging, Use::sending), context_),
@@ -59,20 +47,6 @@ Engine::Engine(cuda::ContextPtr context)
                                                       CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))) {
     jobs_.reserve(kListedJobs);  // so that a job which has been admitted is sure of its place
     own_jobs_.reserve(kListedJobs);
-    const cuda::Current current(context_->handle());
-    // A peer may be waiting, so our kernels go ahead of the program's wherever the GPU can choose.
-    int lowest = 0;
-    int highest = 0;
-    UCXVMM_CUDA(cuCtxGetStreamPriorityRange, &lowest, &highest);
-    UCXVMM_CUDA(cuStreamCreateWithPriority, &handles_.stream, CU_STREAM_NON_BLOCKING, highest);
-    uploader_.stream = handles_.stream;
-    UCXVMM_CUDA(cuModuleLoadData, &handles_.module, embedded_copy_kernels);
-    UCXVMM_CUDA(cuModuleGetFunction, &copy_one_, handles_.module, "ucxvmm_copy_one");
-    UCXVMM_CUDA(cuModuleGetFunction, &copy_few_, handles_.module, "ucxvmm_copy_few");
-    UCXVMM_CUDA(cuModuleGetFunction, &copy_many_, handles_.module, "ucxvmm_copy_many");
-    UCXVMM_CUDA(cuModuleGetFunction, &copy_listed_, handles_.module, "ucxvmm_copy_listed");
-    UCXVMM_CUDA(cuModuleGetFunction, &reduce_, handles_.module, "ucxvmm_reduce");
-    UCXVMM_CUDA(cuModuleGetFunction, &allreduce_, handles_.module, "ucxvmm_allreduce");
 }
 
 Engine::~Engine() {
@@ -260,10 +234,10 @@ void Engine::submit(CUfunction kernel, std::uint32_t blocks, Signal& parameters,
         node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1;
         node.kernelParams = &all;
         if (CUgraphExec graph = graphs_.find(node, {static_cast<const char*>(all), used})) {
-            UCXVMM_CUDA(cuGraphLaunch, graph, handles_.stream);
+            UCXVMM_CUDA(cuGraphLaunch, graph, module_.stream());
         } else {
             parameters.serial = last_serial_ + 1;
-            UCXVMM_CUDA(cuLaunchKernel, kernel, blocks, 1, 1, kThreads, 1, 1, 0, handles_.stream,
+            UCXVMM_CUDA(cuLaunchKernel, kernel, blocks, 1, 1, kThreads, 1, 1, 0, module_.stream(),
                         &all, nullptr);
         }
         launch.serial = ++last_serial_;
@@ -308,7 +282,7 @@ void Engine::check_stream() {
             throw Error(Code::cuda, kEnded);
         }
         const cuda::Current current(context_->handle());
-        if (const CUresult result = cuda::driver().cuStreamQuery(handles_.stream);
+        if (const CUresult result = cuda::driver().cuStreamQuery(module_.stream());
             result != CUDA_ERROR_NOT_READY) {
             cuda::check(result, "a kernel in the buffer's context");
         }

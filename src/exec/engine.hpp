@@ -12,6 +12,7 @@
 #include "cuda/context.hpp"
 #include "exec/graph_cache.hpp"
 #include "exec/job_table.hpp"
+#include "exec/module.hpp"
 #include "exec/program_cache.hpp"
 #include "exec/scratch.hpp"
 #include "exec/staging.hpp"
@@ -57,16 +58,6 @@ class Engine : Immovable {
     [[nodiscard]] const cuda::ContextPtr& context() const { return context_; }
 
   private:
-    // Apart from the engine, so that they are released if its construction fails half way.
-    struct Handles : Immovable {
-        explicit Handles(cuda::ContextPtr owner) : context(std::move(owner)) {}
-        ~Handles();
-
-        cuda::ContextPtr context;
-        CUstream stream = nullptr;
-        CUmodule module = nullptr;
-    };
-
     struct Launch {
         std::uint64_t serial = 0;
         bool wrote_host = false;
@@ -95,19 +86,19 @@ class Engine : Immovable {
     void fail_all(const Status& status);
 
     cuda::ContextPtr context_;
-    Handles handles_;
+    Module module_;
     Uploader uploader_;
     GraphCache graphs_;
     ProgramCache programs_;
     StagingPool sending_;
     StagingPool receiving_;
     ScratchPool scratch_;
-    CUfunction reduce_ = nullptr;
-    CUfunction allreduce_ = nullptr;
-    CUfunction copy_one_ = nullptr;
-    CUfunction copy_few_ = nullptr;
-    CUfunction copy_many_ = nullptr;
-    CUfunction copy_listed_ = nullptr;
+    CUfunction reduce_ = module_.function("ucxvmm_reduce");
+    CUfunction allreduce_ = module_.function("ucxvmm_allreduce");
+    CUfunction copy_one_ = module_.function("ucxvmm_copy_one");
+    CUfunction copy_few_ = module_.function("ucxvmm_copy_few");
+    CUfunction copy_many_ = module_.function("ucxvmm_copy_many");
+    CUfunction copy_listed_ = module_.function("ucxvmm_copy_listed");
     std::uint64_t resident_blocks_;
 
     std::vector<PlannedJob> planned_;

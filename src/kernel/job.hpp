@@ -6,6 +6,8 @@
 namespace ucxvmm::kernel {
 
 inline constexpr int kThreads = 256;
+// Matches the kernels' launch bounds.
+inline constexpr std::uint64_t kBlocksPerMultiprocessor = 4;
 inline constexpr int kAxes = 5;
 // How many words a thread loads before it stores the first, to keep the memory busy.
 inline constexpr int kWordsInFlight = 4;

@@ -219,6 +219,15 @@ class Classifier {
 
 }  // namespace
 
+std::vector<Range> Buffer::gpu_addresses() const {
+    std::vector<Range> addresses;
+    addresses.reserve(segments.size());
+    for (const Segment& segment : segments) {
+        addresses.push_back(segment.mapping.addresses);
+    }
+    return addresses;
+}
+
 std::vector<Mapping> Buffer::mappings() const {
     std::vector<Mapping> all;
     all.reserve(segments.size());

@@ -24,6 +24,7 @@ struct Buffer {
 
     [[nodiscard]] bool touches_gpu() const { return !segments.empty(); }
     [[nodiscard]] std::vector<Mapping> mappings() const;
+    [[nodiscard]] std::vector<Range> gpu_addresses() const;
 };
 
 struct AddressSpace {

@@ -1,3 +1,5 @@
+mpi_core_sources += src/mpid/ch4/netmod/ucxvmm/ucxvmm_start_enqueue.c
+
 if BUILD_CH4_NETMOD_UCXVMM
 
 ## This comes before ch4's own directory, so that our netmod_impl.h is the one found.
@@ -21,10 +23,12 @@ mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_restarts.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_schedule.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_stock.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_streams.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_coll_tasks.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_comms.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_copy_hooks.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_endpoints.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_enqueue.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_errors.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_external32.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_files.c \
@@ -42,8 +46,10 @@ mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_rma.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_send.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_sendrecv.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_streams.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_trap.c \
-    src/mpid/ch4/netmod/ucxvmm/ucxvmm_types.c
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_types.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_unqueued.c
 
 external_libs += -L@ucxvmm_libdir@ -lucxvmm
 
@@ -96,6 +102,15 @@ external_ldflags += \
     -Wl,--wrap=MPIR_Scatterv,--wrap=MPIR_Iscatterv,--wrap=MPIR_Scatterv_init \
     -Wl,--wrap=MPIDU_Sched_progress,--wrap=MPII_Genutil_progress_hook \
     -Wl,--wrap=MPIR_Persist_coll_start,--wrap=MPIR_Persist_coll_free_cb,--wrap=MPIR_Request_free_impl
+
+## CUDA streams.
+external_ldflags += \
+    -Wl,--wrap=MPID_Irecv_enqueue,--wrap=MPID_Isend_enqueue,--wrap=MPID_Waitall_enqueue \
+    -Wl,--wrap=MPID_Recv_enqueue,--wrap=MPID_Send_enqueue,--wrap=MPIR_Allreduce_enqueue_impl \
+    -Wl,--wrap=MPIR_Comm_dup_impl,--wrap=MPIR_Comm_dup_with_info_impl \
+    -Wl,--wrap=MPIR_Start_progress_thread_impl,--wrap=MPIR_Stop_progress_thread_impl \
+    -Wl,--wrap=MPIR_Stream_comm_create_impl,--wrap=MPIR_stream_comm_free \
+    -Wl,--wrap=MPIR_Stream_create_impl,--wrap=MPID_Stream_free_hook
 
 external_ldflags += -Wl,--wrap=ucp_config_read,--wrap=ucp_ep_create,--wrap=MPIDI_UCX_comm_addr_exchange
 

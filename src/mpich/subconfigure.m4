@@ -54,7 +54,8 @@ AC_DEFUN([PAC_SUBCFG_PREREQ_]PAC_SUBCFG_AUTO_SUFFIX, [
         with_datatype_engine=dataloop
         dnl Without shared-memory modules ch4 may have made every rank a node of its own.
         AS_CASE([" $ac_configure_args "], [*--enable-nolocal*], [], [enable_nolocal=no])
-        ucxvmm_in_mpi_h="@%:@define MPIX_CUDA_AWARE_SUPPORT 1"
+        ucxvmm_in_mpi_h="@%:@define MPIX_CUDA_AWARE_SUPPORT 1
+@%:@define UCXVMM_HAVE_START_ENQUEUE 1"
         AC_DEFINE([HAVE_CH4_NETMOD_UCXVMM], [1], [The netmod is ucxvmm])
         AC_DEFINE([HAVE_CH4_NETMOD_UCX], [1], [The stock ucx netmod is compiled in])
         AC_DEFINE([MPIDI_CH4_DIRECT_NETMOD], [1], [The netmod carries all traffic])

@@ -3,7 +3,7 @@
 
 # The tests that have suites of their own.
 # shellcheck disable=SC2034 # the suites use it
-readonly elsewhere='Large.*:LargeFiles.*:FullDevice.*:Verbs.*:*Faults.*:Pressure.*:Growth.*:Soak.*:Merged.*:Pcie.*:Streams.*:*NumberTheGpusDifferently'
+readonly elsewhere='Large.*:LargeFiles.*:FullDevice.*:Verbs.*:*Faults.*:Pressure.*:Growth.*:Soak.*:Merged.*:Pcie.*:Streams.*:StreamEnding*:*NumberTheGpusDifferently'
 # The tests in which all ranks take part.
 # shellcheck disable=SC2034 # the suites use it
 readonly groups='*Collectives.*:Reductions.*:Windows.*'

@@ -94,7 +94,7 @@ class KernelMemory {
 
     template <class Word>
     [[nodiscard]] Word& word(std::int64_t address) const {
-        check_alignment(address, sizeof(Word));
+        check_alignment(address, alignof(Word));
         return *reinterpret_cast<Word*>(at(static_cast<std::uintptr_t>(address), sizeof(Word)));
     }
 

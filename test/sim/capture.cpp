@@ -29,13 +29,13 @@ struct Capture {
     std::thread::id thread;
     cuuint64_t id;
     bool spoilt = false;
+    std::unique_ptr<CUgraph_st> graph = std::make_unique<CUgraph_st>();
 };
 
 struct Captures {
     std::mutex mutex;
     std::map<CUstream, Capture> by_stream;
     cuuint64_t last_id = 0;
-    CUgraph_st empty;  // what each of them gives
 };
 
 thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
@@ -72,6 +72,27 @@ void sim::check_against_captures(std::string_view call) {
     require(allowed, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 }
 
+void sim::submit(const Work& work, CUstream stream) {
+    CUcontext context = current_context();
+    auto& captures = forever<Captures>();
+    std::unique_lock lock(captures.mutex);
+    if (const auto found = captures.by_stream.find(stream); found != captures.by_stream.end()) {
+        require(!found->second.spoilt, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+        return found->second.graph->nodes.push_back(work);
+    }
+    lock.unlock();
+    context->stream(stream)->enqueue([context, work] { work(KernelMemory(context->owner)); });
+}
+
+void sim::require_no_capture(CUstream stream) {
+    auto& captures = forever<Captures>();
+    const std::lock_guard lock(captures.mutex);
+    if (const auto found = captures.by_stream.find(stream); found != captures.by_stream.end()) {
+        found->second.spoilt = true;
+        throw Failure{CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED};
+    }
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
     std::swap(*mode, thread_mode);
     return CUDA_SUCCESS;
@@ -81,30 +102,32 @@ CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
     return call(__func__, [&] {
         auto& captures = sim::forever<Captures>();
         const std::lock_guard lock(captures.mutex);
-        const Capture capture{mode, std::this_thread::get_id(), ++captures.last_id};
-        require(hStream != nullptr && captures.by_stream.emplace(hStream, capture).second);
+        Capture capture{mode, std::this_thread::get_id(), ++captures.last_id};
+        require(hStream != nullptr &&
+                captures.by_stream.emplace(hStream, std::move(capture)).second);
     });
 }
 
 #if CUDA_VERSION >= 13000
 CUresult cuStreamGetCaptureInfo(CUstream hStream, CUstreamCaptureStatus* captureStatus_out,
-                                cuuint64_t* id_out, CUgraph* /*graph*/,
+                                cuuint64_t* id_out, CUgraph* graph_out,
                                 const CUgraphNode** /*nodes*/, const CUgraphEdgeData** /*edges*/,
                                 size_t* /*count*/) {
 #else
 CUresult cuStreamGetCaptureInfo(CUstream hStream, CUstreamCaptureStatus* captureStatus_out,
-                                cuuint64_t* id_out, CUgraph* /*graph*/,
+                                cuuint64_t* id_out, CUgraph* graph_out,
                                 const CUgraphNode** /*nodes*/, size_t* /*count*/) {
 #endif
     return call(__func__, [&] {
         auto& captures = sim::forever<Captures>();
         const std::lock_guard lock(captures.mutex);
         const auto found = captures.by_stream.find(hStream);
-        const bool active = found != captures.by_stream.end();
-        *captureStatus_out =
-            active ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
-        if (active) {
+        *captureStatus_out = CU_STREAM_CAPTURE_STATUS_NONE;
+        if (found != captures.by_stream.end()) {
+            *captureStatus_out = found->second.spoilt ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                                      : CU_STREAM_CAPTURE_STATUS_ACTIVE;
             *id_out = found->second.id;
+            *graph_out = found->second.graph.get();
         }
     });
 }
@@ -120,11 +143,12 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus* captureSta
 CUresult cuStreamEndCapture(CUstream hStream, CUgraph* phGraph) {
     return call(__func__, [&] {
         auto& captures = sim::forever<Captures>();
-        const std::lock_guard lock(captures.mutex);
+        std::unique_lock lock(captures.mutex);
         const auto capture = captures.by_stream.extract(hStream);
+        lock.unlock();
         require(!capture.empty());
         require(!capture.mapped().spoilt, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-        *phGraph = &captures.empty;
+        *phGraph = capture.mapped().graph.release();
     });
 }
 
@@ -146,8 +170,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* phGraphExec, CUgraph hGraph,
 }
 
 CUresult cuGraphDestroy(CUgraph hGraph) {
-    const std::unique_ptr<CUgraph_st> ending(hGraph != &sim::forever<Captures>().empty ? hGraph
-                                                                                       : nullptr);
+    const std::unique_ptr<CUgraph_st> ending(hGraph);
     return call(__func__, [&] { require(hGraph != nullptr); });
 }
 
@@ -157,5 +180,45 @@ CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
         const std::lock_guard lock(context->mutex);
         require(context->graphs.remove_if([&](const auto& one) { return &one == hGraphExec; }) == 1,
                 CUDA_ERROR_INVALID_HANDLE);
+    });
+}
+
+// It counts and fails as its kernel's launch too, so that tests need not know which is made.
+CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
+    return call(__func__, [&] {
+        sim::enter("cuLaunchKernel");
+        sim::submit(
+            [graph = CUgraph_st(*hGraphExec)](const sim::KernelMemory& memory) {
+                for (const sim::Work& node : graph.nodes) {
+                    node(memory);
+                }
+            },
+            hStream);
+    });
+}
+
+// The program has one reference at most.
+struct CUuserObject_st {
+    std::shared_ptr<void> object;
+};
+
+CUresult cuUserObjectCreate(CUuserObject* object_out, void* ptr, CUhostFn destroy,
+                            unsigned initialRefcount, unsigned flags) {
+    return call(__func__, [&] {
+        require(initialRefcount == 1 && flags == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+        *object_out = new CUuserObject_st{{ptr, destroy}};
+    });
+}
+
+CUresult cuUserObjectRelease(CUuserObject object, unsigned count) {
+    const std::unique_ptr<CUuserObject_st> ending(object);
+    return call(__func__, [&] { require(count == 1); });
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count,
+                                 unsigned flags) {
+    return call(__func__, [&] {
+        require(count == 1 && flags == 0);
+        graph->objects.push_back(object->object);
     });
 }

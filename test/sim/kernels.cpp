@@ -9,8 +9,8 @@
 
 #include "bench/plain_copy.hpp"
 #include "bench/solver/kernels.hpp"
-#include "examples/halo_stencil.hpp"
-#include "kernel/reduce_body.hpp"
+#include "examples/jacobi_cell.hpp"
+#include "kernel/stream_body.hpp"
 #include "test/sim/address_space.hpp"
 #include "test/sim/calls.hpp"
 #include "test/sim/capture.hpp"
@@ -19,6 +19,7 @@
 using sim::call;
 using sim::KernelMemory;
 using sim::require;
+using sim::Work;
 namespace kernel = ucxvmm::kernel;
 
 namespace {
@@ -37,8 +38,6 @@ struct Grid {
         }
     }
 };
-
-using Work = std::function<void(const KernelMemory&)>;
 
 template <class T>
 T parameter(void** parameters, int index) {
@@ -59,6 +58,56 @@ Work signalling(Grid grid, void** parameters) {
     };
 }
 
+// A block of one of the kernels for the program's streams. Blocks run one after another, so one
+// that waits holds up the rest, as on a GPU that has room for no more.
+struct Team {
+    const KernelMemory& own_memory;
+    std::uint32_t index;
+    std::uint32_t count;
+
+    [[nodiscard]] const KernelMemory& memory() const { return own_memory; }
+    [[nodiscard]] std::uint32_t block() const { return index; }
+    [[nodiscard]] std::uint32_t blocks() const { return count; }
+
+    template <class Function>
+    static void each(Function function) {
+        for (std::uint32_t thread = 0; thread < kernel::kThreads; ++thread) {
+            function(thread);
+        }
+    }
+
+    [[nodiscard]] bool is_last(std::int64_t arrivals) const {
+        auto& arrived = own_memory.word<std::uint32_t>(arrivals);
+        arrived = (arrived + 1) % count;
+        return arrived == 0;
+    }
+
+    [[nodiscard]] std::uint64_t acquire(std::int64_t address) const {
+        const std::uint64_t value = std::atomic_ref(own_memory.word<std::uint64_t>(address));
+        std::this_thread::yield();
+        return value;
+    }
+    void release(std::int64_t address, std::uint64_t value) const {
+        std::atomic_ref(own_memory.word<std::uint64_t>(address)) = value;
+    }
+
+    static std::uint64_t now() {
+        return static_cast<std::uint64_t>(
+            std::chrono::steady_clock::now().time_since_epoch().count());
+    }
+    static void fault() { throw sim::Failure{CUDA_ERROR_LAUNCH_FAILED}; }
+};
+
+template <class Parameters, void (*Run)(const Team&, const Parameters&)>
+Work in_teams(Grid grid, void** parameters) {
+    require(grid.threads == kernel::kThreads);
+    return [grid, given = parameter<Parameters>(parameters, 0)](const KernelMemory& memory) {
+        for (unsigned block = grid.blocks; block-- > 0;) {
+            Run({memory, block, grid.blocks}, given);
+        }
+    };
+}
+
 Work halo_step(Grid grid, void** parameters) {
     return [grid, from = parameter<CUdeviceptr>(parameters, 0),
             to = parameter<CUdeviceptr>(parameters, 1),
@@ -69,6 +118,21 @@ Work halo_step(Grid grid, void** parameters) {
         grid.run([&](unsigned block, unsigned thread) {
             relax(before, after, box, static_cast<int>(block * grid.threads + thread));
         });
+    };
+}
+
+Work jacobi_step(Grid grid, void** parameters) {
+    return [grid, from = parameter<CUdeviceptr>(parameters, 0),
+            to = parameter<CUdeviceptr>(parameters, 1), tile = parameter<Tile>(parameters, 2),
+            residual = parameter<std::int64_t>(parameters, 3)](const KernelMemory& memory) {
+        const std::size_t bytes = static_cast<std::size_t>(tile.padded_cells()) * sizeof(double);
+        const auto* before = reinterpret_cast<const double*>(memory.at(from, bytes));
+        auto* after = reinterpret_cast<double*>(memory.at(to, bytes));
+        auto& most = memory.word<double>(residual);
+        for (int cell = 0;
+             cell < std::min(tile.cells(), static_cast<int>(grid.blocks * grid.threads)); ++cell) {
+            most = std::max(most, update(before, after, tile, cell));
+        }
     };
 }
 
@@ -97,11 +161,6 @@ Work wait_for_flag(Grid /*grid*/, void** parameters) {
     };
 }
 
-void launch(const Work& work, CUstream stream) {
-    CUcontext context = sim::current_context();
-    context->stream(stream)->enqueue([context, work] { work(KernelMemory(context->owner)); });
-}
-
 }  // namespace
 
 struct CUfunc_st {
@@ -124,19 +183,24 @@ CUresult cuModuleUnload(CUmodule hmod) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule /*module*/, const char* name) {
-    static std::array<CUfunc_st, 12> kernels = {
+    static auto kernels = std::to_array<CUfunc_st>(
         {{"ucxvmm_copy_one", signalling<kernel::Batch<1>, kernel::run_batch>},
          {"ucxvmm_copy_few", signalling<kernel::Batch<kernel::kFewJobs>, kernel::run_batch>},
          {"ucxvmm_copy_many", signalling<kernel::Batch<kernel::kBatchJobs>, kernel::run_batch>},
          {"ucxvmm_copy_listed", signalling<kernel::ListedBatch, kernel::run_listed>},
          {"ucxvmm_reduce", signalling<kernel::Reduction, kernel::run_reduction>},
          {"ucxvmm_allreduce", signalling<kernel::Allreduce, kernel::run_allreduce>},
+         {"ucxvmm_stream_start", in_teams<kernel::StreamStep, kernel::run_start>},
+         {"ucxvmm_stream_wait", in_teams<kernel::StreamStep, kernel::run_wait>},
+         {"ucxvmm_stream_allreduce",
+          in_teams<kernel::StreamAllreduce, kernel::run_stream_allreduce>},
          {"halo_step", halo_step},
+         {"jacobi_step", jacobi_step},
          {"plain_copy", plain_copy},
          {"solver_stencil", solver<bench::Stencil>},
          {"solver_regions", solver<bench::RegionCopy>},
          {"solver_terms", solver<bench::Terms>},
-         {"wait_for_flag", wait_for_flag}}};
+         {"wait_for_flag", wait_for_flag}});
     return call(__func__, [&] {
         *hfunc = std::find_if(kernels.begin(), kernels.end(),
                               [&](const CUfunc_st& kernel) { return kernel.name == name; });
@@ -150,7 +214,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
                         void** /*extra*/) {
     return call(__func__, [&] {
         require(gridDimX > 0 && blockDimX > 0 && gridDimY * gridDimZ * blockDimY * blockDimZ == 1);
-        launch(f->bind({gridDimX, blockDimX}, kernelParams), hStream);
+        sim::submit(f->bind({gridDimX, blockDimX}, kernelParams), hStream);
     });
 }
 
@@ -158,16 +222,8 @@ CUresult cuGraphAddKernelNode(CUgraphNode* /*node*/, CUgraph hGraph,
                               const CUgraphNode* /*dependencies*/, size_t numDependencies,
                               const CUDA_KERNEL_NODE_PARAMS* nodeParams) {
     return call(__func__, [&] {
-        require(numDependencies == 0 && !hGraph->kernel);
-        hGraph->kernel = nodeParams->func->bind({nodeParams->gridDimX, nodeParams->blockDimX},
-                                                nodeParams->kernelParams);
-    });
-}
-
-// It counts and fails as its kernel's launch too, so that tests need not know which is made.
-CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
-    return call(__func__, [&] {
-        sim::enter("cuLaunchKernel");
-        launch(hGraphExec->kernel, hStream);
+        require(numDependencies == 0 && hGraph->nodes.empty());
+        hGraph->nodes.push_back(nodeParams->func->bind(
+            {nodeParams->gridDimX, nodeParams->blockDimX}, nodeParams->kernelParams));
     });
 }

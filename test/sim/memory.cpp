@@ -67,6 +67,10 @@ void copy(std::uintptr_t to, std::uintptr_t from, std::size_t bytes) {
     }
 }
 
+void copy_later(std::uintptr_t to, std::uintptr_t from, std::size_t bytes, CUstream stream) {
+    sim::submit([=](const sim::KernelMemory& /*memory*/) { copy(to, from, bytes); }, stream);
+}
+
 }  // namespace
 
 CUresult cuMemAlloc(CUdeviceptr* dptr, size_t bytesize) {
@@ -154,9 +158,12 @@ CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount) {
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void* srcHost, size_t ByteCount,
                            CUstream hStream) {
     return call(__func__, [&] {
-        sim::current_context()->stream(hStream)->enqueue(
-            [=] { copy(dstDevice, reinterpret_cast<std::uintptr_t>(srcHost), ByteCount); });
+        copy_later(dstDevice, reinterpret_cast<std::uintptr_t>(srcHost), ByteCount, hStream);
     });
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream) {
+    return call(__func__, [&] { copy_later(dst, src, ByteCount, hStream); });
 }
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle* pHandle, CUdeviceptr dptr) {

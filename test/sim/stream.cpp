@@ -70,7 +70,7 @@ void CUstream_st::run() {
         if (queue_.empty()) {
             return;
         }
-        const std::function<void()> work = std::move(queue_.front());
+        std::function<void()> work = std::move(queue_.front());
         lock.unlock();
         std::this_thread::sleep_for(std::chrono::microseconds(30 + delay));
         try {
@@ -80,6 +80,7 @@ void CUstream_st::run() {
         } catch (const sim::Failure& failure) {
             context->fault = failure.result;
         }
+        work = nullptr;  // it may hold the last reference to a user object
         lock.lock();
         queue_.pop_front();
         finished_ = enqueued_ - std::ssize(queue_);
@@ -133,6 +134,11 @@ CUresult cuStreamDestroy(CUstream hStream) {
     });
 }
 
+// Only the streams of the current context are known.
+CUresult cuStreamGetCtx(CUstream hStream, CUcontext* pctx) {
+    return call(__func__, [&] { *pctx = sim::current_context()->stream(hStream)->context; });
+}
+
 CUresult cuStreamQuery(CUstream hStream) {
     return call(__func__, [&] {
         const bool idle = sim::current_context()->stream(hStream)->idle();
@@ -143,6 +149,7 @@ CUresult cuStreamQuery(CUstream hStream) {
 
 CUresult cuStreamSynchronize(CUstream hStream) {
     return call(__func__, [&] {
+        sim::require_no_capture(hStream);
         sim::current_context()->stream(hStream)->drain();
         sim::current_context();
     });

@@ -9,7 +9,9 @@
 __typeof__(MPIR_Localcopy) MPIDI_UCXVMM_copy_to_self;
 __typeof__(MPID_Startall) MPIDI_UCXVMM_startall;
 bool MPIDI_UCXVMM_answer_early(int kind, int* supported);
+int MPIDI_UCXVMM_startall_enqueue(int count, const MPI_Request* handles);
 #else
+#define MPIDI_UCXVMM_startall_enqueue(count, handles) MPI_ERR_UNSUPPORTED_OPERATION
 #define MPIDI_UCXVMM_answer_early(kind, supported) false
 #define MPIDI_UCXVMM_startall MPID_Startall
 #define MPIDI_UCXVMM_copy_to_self MPIR_Localcopy

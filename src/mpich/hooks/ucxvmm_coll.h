@@ -92,6 +92,8 @@ static inline MPI_Aint MPIDI_UCXVMM_block_size(const struct blocks* blocks, int 
                              MPIDI_UCXVMM_block_type(blocks, index));
 }
 
+ucxvmm_buffer MPIDI_UCXVMM_block(const struct blocks* blocks, int index);
+
 /* The bytes in one block for each rank. */
 static inline MPI_Aint MPIDI_UCXVMM_total_size(const struct blocks* blocks, int ranks) {
     if (!blocks->counts) {
@@ -113,6 +115,9 @@ struct collective {
     MPI_Aint bytes; /* as in ucxvmm_collective */
     ucxvmm_arithmetic how;
 };
+
+/* Its `sources` are for MPL_free(). The communicator must have a topology. */
+ucxvmm_neighbours MPIDI_UCXVMM_neighbours(MPIR_Comm* comm);
 
 /* By the library's schedule. The neighbours are null for the other patterns. */
 int MPIDI_UCXVMM_run_schedule(const struct collective* collective,

@@ -1,6 +1,6 @@
 /* The collectives that only move data, where MPICH would pass long pieces through host memory or
  * send them one at a time. Its alltoallv and alltoallw do neither, unless they are in place. */
-#include "ucxvmm_coll.h"
+#include "ucxvmm_streams.h"
 
 MPIDI_UCXVMM_HOOK_FORMS(Allgather, allgather);
 MPIDI_UCXVMM_HOOK_FORMS(Allgatherv, allgatherv);
@@ -83,6 +83,11 @@ static int alltoallw(struct blocks in, struct blocks out, struct call call) {
                               out.types);
 }
 
+static int queueable(int (*run)(struct blocks, struct blocks, struct call), struct blocks in,
+                     struct blocks out, struct call call) {
+    return MPIDI_UCXVMM_queueable_exchange(run(in, out, call), UCXVMM_ALLTOALL, in, out, call);
+}
+
 MPIDI_UCXVMM_FORMS(Bcast, bcast, return bcast(address, count, type, root, call), void* address,
                    MPI_Aint count, MPI_Datatype type, int root)
 
@@ -99,13 +104,14 @@ MPIDI_UCXVMM_FORMS(Allgatherv, allgatherv,
                    const MPI_Aint* counts, const MPI_Aint* places, MPI_Datatype type)
 
 MPIDI_UCXVMM_FORMS(Alltoall, alltoall,
-                   return alltoall(MPIDI_UCXVMM_alike(in, in_count, in_type),
-                                   MPIDI_UCXVMM_alike(out, count, type), call),
+                   return queueable(alltoall, MPIDI_UCXVMM_alike(in, in_count, in_type),
+                                    MPIDI_UCXVMM_alike(out, count, type), call),
                    const void* in, MPI_Aint in_count, MPI_Datatype in_type, void* out,
                    MPI_Aint count, MPI_Datatype type)
 
 MPIDI_UCXVMM_FORMS(Alltoallv, alltoallv,
-                   return alltoallv(MPIDI_UCXVMM_varied(in, in_counts, in_places, in_type, NULL),
+                   return queueable(alltoallv,
+                                    MPIDI_UCXVMM_varied(in, in_counts, in_places, in_type, NULL),
                                     MPIDI_UCXVMM_varied(out, counts, places, type, NULL), call),
                    const void* in, const MPI_Aint* in_counts, const MPI_Aint* in_places,
                    MPI_Datatype in_type, void* out, const MPI_Aint* counts, const MPI_Aint* places,
@@ -113,7 +119,8 @@ MPIDI_UCXVMM_FORMS(Alltoallv, alltoallv,
 
 MPIDI_UCXVMM_FORMS(
     Alltoallw, alltoallw,
-    return alltoallw(MPIDI_UCXVMM_varied(in, in_counts, in_places, MPI_DATATYPE_NULL, in_types),
+    return queueable(alltoallw,
+                     MPIDI_UCXVMM_varied(in, in_counts, in_places, MPI_DATATYPE_NULL, in_types),
                      MPIDI_UCXVMM_varied(out, counts, places, MPI_DATATYPE_NULL, types), call),
     const void* in, const MPI_Aint* in_counts, const MPI_Aint* in_places,
     const MPI_Datatype* in_types, void* out, const MPI_Aint* counts, const MPI_Aint* places,

@@ -7,14 +7,6 @@
                        MPIDI_UCXVMM_RETURN_STOCK(Name, name, call, MPIDI_UCXVMM_LIST arguments), \
                        __VA_ARGS__)
 
-/* Their blocking forms have no flag for failure. */
-#define AMONG_NEIGHBOURS(name, arguments, ...)                                                   \
-    MPIDI_UCXVMM_HOOK_FORMS(Neighbor_##name, neighbor_##name);                                   \
-    MPIDI_UCXVMM_FORMS_WITH((), 0, Neighbor_##name, neighbor_##name,                             \
-                            MPIDI_UCXVMM_RETURN_STOCK_WITH((), Neighbor_##name, neighbor_##name, \
-                                                           call, MPIDI_UCXVMM_LIST arguments),   \
-                            __VA_ARGS__)
-
 #define INPUT const void *in, MPI_Aint in_count, MPI_Datatype in_type
 #define OUTPUT void *out, MPI_Aint count, MPI_Datatype type
 #define VARIED_INPUT const void *in, const MPI_Aint *in_counts, const MPI_Aint *in_places
@@ -26,7 +18,3 @@ TRAPPED(Gatherv, gatherv, (in, in_count, in_type, out, counts, places, type, roo
         VARIED_OUTPUT, MPI_Datatype type, int root)
 TRAPPED(Scatterv, scatterv, (in, in_counts, in_places, in_type, out, count, type, root),
         VARIED_INPUT, MPI_Datatype in_type, OUTPUT, int root)
-
-AMONG_NEIGHBOURS(allgather, (in, in_count, in_type, out, count, type), INPUT, OUTPUT)
-AMONG_NEIGHBOURS(allgatherv, (in, in_count, in_type, out, counts, places, type), INPUT,
-                 VARIED_OUTPUT, MPI_Datatype type)

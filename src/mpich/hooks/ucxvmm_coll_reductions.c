@@ -1,7 +1,7 @@
 /* Allreduce, reduce, reduce-scatter and scans. Those that a kernel can compute are the library's,
  * if they are long or it has a short way. For the rest, a rank with GPU buffers gives MPICH host
  * copies, which costs one kernel each way however many steps MPICH takes. */
-#include "ucxvmm_coll.h"
+#include "ucxvmm_streams.h"
 
 MPIDI_UCXVMM_HOOK_FORMS(Allreduce, allreduce);
 MPIDI_UCXVMM_HOOK_FORMS(Reduce, reduce);
@@ -81,9 +81,14 @@ static int reduce(ucxvmm_pattern pattern, bool unchosen, const void* in, struct 
                : stock(&what, in, (void*)out.address, call);
 }
 
+static int allreduce(const void* in, struct blocks out, MPI_Op op, struct call call) {
+    const int error =
+        reduce(UCXVMM_ALLREDUCE, MPIDI_UCXVMM_UNCHOSEN(ALLREDUCE), in, out, op, 0, call);
+    return MPIDI_UCXVMM_queueable_allreduce(error, in, out, op, call);
+}
+
 MPIDI_UCXVMM_FORMS(Allreduce, allreduce,
-                   return reduce(UCXVMM_ALLREDUCE, MPIDI_UCXVMM_UNCHOSEN(ALLREDUCE), in,
-                                 MPIDI_UCXVMM_alike(out, count, type), op, 0, call),
+                   return allreduce(in, MPIDI_UCXVMM_alike(out, count, type), op, call),
                    const void* in, void* out, MPI_Aint count, MPI_Datatype type, MPI_Op op)
 
 MPIDI_UCXVMM_FORMS(Reduce, reduce,

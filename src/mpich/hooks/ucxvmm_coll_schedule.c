@@ -55,8 +55,7 @@ static ucxvmm_source from(const ucxvmm_group* group, int rank) {
     return MPIDI_UCXVMM_source(envelope_of(group, rank));
 }
 
-static ucxvmm_buffer block_at(const ucxvmm_blocks* base, int index) {
-    const struct blocks* blocks = ((const struct side*)base)->blocks;
+ucxvmm_buffer MPIDI_UCXVMM_block(const struct blocks* blocks, int index) {
     ucxvmm_buffer buffer =
         MPIDI_UCXVMM_describe(blocks->address, MPIDI_UCXVMM_block_count(blocks, index),
                               MPIDI_UCXVMM_block_type(blocks, index));
@@ -65,6 +64,10 @@ static ucxvmm_buffer block_at(const ucxvmm_blocks* base, int index) {
     buffer.address =
         (void*)((intptr_t)buffer.address + place * (blocks->types ? 1 : buffer.element.extent));
     return buffer;
+}
+
+static ucxvmm_buffer block_at(const ucxvmm_blocks* base, int index) {
+    return MPIDI_UCXVMM_block(((const struct side*)base)->blocks, index);
 }
 
 static void describe(struct description* self, const struct collective* what, MPIR_Comm* comm,

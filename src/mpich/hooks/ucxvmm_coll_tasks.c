@@ -1,5 +1,5 @@
 /* Gives an operation of ours its blocking, nonblocking and persistent forms. */
-#include "ucxvmm_coll.h"
+#include "ucxvmm_streams.h"
 
 #include <pthread.h>
 
@@ -152,6 +152,10 @@ int __wrap_MPIR_Persist_coll_start(MPIR_Request* request) {
 /* A task may hold requests of its own, so it goes before MPICH locks their pool. A request without
  * a communicator is being swept up at shutdown, and those of its task with it. */
 int __wrap_MPIR_Request_free_impl(MPIR_Request* request) {
+    if (request->comm && request->comm->stream_comm_type != MPIR_STREAM_COMM_NONE &&
+        ucxvmm_stream_forget(request->handle) != UCXVMM_OK) {
+        return MPIDI_UCXVMM_error_of_class(MPI_ERR_REQUEST, ucxvmm_last_error());
+    }
     ucxvmm_request_freed();
     struct task* task = request->kind == MPIR_REQUEST_KIND__PREQUEST_COLL ? task_of(request) : NULL;
     if (task && request->comm) {

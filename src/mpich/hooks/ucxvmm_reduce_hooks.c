@@ -16,8 +16,8 @@ static bool is_short_real(MPI_Op op, MPI_Datatype type, ucxvmm_arithmetic* how) 
            MPIDI_UCXVMM_arithmetic(op, type, how) && how->number > UCXVMM_UNSIGNED;
 }
 
-static int reduce_by_cpu(const void* in, void* inout, MPI_Aint count, MPI_Datatype type,
-                         MPI_Op op) {
+int MPIDI_UCXVMM_reduce_by_cpu(const void* in, void* inout, MPI_Aint count, MPI_Datatype type,
+                               MPI_Op op) {
     ucxvmm_arithmetic how;
     if (count == 0 || !is_short_real(op, type, &how)) {
         return __real_MPIR_Reduce_local(in, inout, count, type, op);
@@ -44,7 +44,7 @@ static bool reduce_by_kernel(ucxvmm_buffer numbers, MPI_Datatype number, MPI_Op 
 
 int MPIDI_UCXVMM_reduce(const void* in, void* inout, MPI_Aint count, MPI_Datatype type, MPI_Op op) {
     if (!MPIDI_UCXVMM_gpu_in_use()) {
-        return reduce_by_cpu(in, inout, count, type, op);
+        return MPIDI_UCXVMM_reduce_by_cpu(in, inout, count, type, op);
     }
     int error = MPI_SUCCESS;
     if (reduce_by_kernel(MPIDI_UCXVMM_describe(in, count, type), type, op, inout, count, type,
@@ -57,7 +57,7 @@ int MPIDI_UCXVMM_reduce(const void* in, void* inout, MPI_Aint count, MPI_Datatyp
     error = error ? error : MPIDI_UCXVMM_host_copy_make(&output);
     error = error ? error : MPIDI_UCXVMM_host_copy_fetch(&input);
     error = error ? error : MPIDI_UCXVMM_host_copy_fetch(&output);
-    error = error ? error : reduce_by_cpu(input.host, output.host, count, type, op);
+    error = error ? error : MPIDI_UCXVMM_reduce_by_cpu(input.host, output.host, count, type, op);
     error = error ? error : MPIDI_UCXVMM_host_copy_store(&output, count);
     MPIDI_UCXVMM_host_copy_free(&input);
     MPIDI_UCXVMM_host_copy_free(&output);

@@ -1,7 +1,7 @@
 /* Shutdown. The launcher's barrier makes no progress, but a rank that waits in it may still be
  * needed: to finish a send whose request was freed, or to acknowledge a peer's closing of a TCP
  * connection. So here the barrier runs on a thread while this one goes on serving. */
-#include "ucxvmm_impl.h"
+#include "ucxvmm_streams.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -71,6 +71,7 @@ int MPIDI_UCXVMM_finalize(void) {
             error = barrier_while(serve_transfers);
         }
     }
+    ucxvmm_streams_halt();
     MPIDI_UCXVMM_coll_finalize();
     closing = MPIDI_UCXVMM_peers_may_leave = true;
     MPIDI_UCXVMM_world_agrees = false;

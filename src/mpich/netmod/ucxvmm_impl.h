@@ -119,6 +119,8 @@ int MPIDI_UCXVMM_cpu_reaches(const void* address, MPI_Aint count, MPI_Datatype t
 /* MPIR_Localcopy and MPIR_Reduce_local, for callers that see to their errors. */
 __typeof__(MPIR_Localcopy) MPIDI_UCXVMM_copy;
 __typeof__(MPIR_Reduce_local) MPIDI_UCXVMM_reduce;
+/* The same for host memory alone. It does not call CUDA. */
+__typeof__(MPIR_Reduce_local) MPIDI_UCXVMM_reduce_by_cpu;
 
 /* An accumulate at its target, on `count` packed numbers. Those may be on the target's GPU if a
  * kernel has the operation. */

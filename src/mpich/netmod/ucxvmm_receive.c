@@ -1,5 +1,5 @@
 /* Receives and probes, for all kinds of memory. */
-#include "ucxvmm_trap.h"
+#include "ucxvmm_streams.h"
 
 _Static_assert(sizeof(ucxvmm_operation) <= sizeof(MPIDI_UCXVMM_request_t), "no room in requests");
 _Static_assert(MPIDI_CH4_MAX_VCIS <= UCXVMM_MAX_VCIS, "more VCIs than vcis");
@@ -67,6 +67,10 @@ int MPIDI_UCXVMM_irecv(void* address, MPI_Aint count, MPI_Datatype type, int ran
     (void)av;
     (void)partner;
     const struct envelope from = {rank, tag, comm, attributes};
+    if (MPIDI_UCXVMM_is_unqueued(from)) {
+        return MPIDI_UCXVMM_start_unqueued(MPIDI_UCXVMM_describe(address, count, type), from, false,
+                                           request);
+    }
     const ucxvmm_source source = MPIDI_UCXVMM_source(from);
     const int vci = vci_of(from);
     MPIDI_UCXVMM_lock(vci);
@@ -82,6 +86,9 @@ int MPIDI_UCXVMM_irecv(void* address, MPI_Aint count, MPI_Datatype type, int ran
 }
 
 int MPIDI_UCXVMM_imrecv(void* address, MPI_Aint count, MPI_Datatype type, MPIR_Request* message) {
+    if (MPIDI_UCXVMM_is_on_streams(message->comm)) {
+        return MPIDI_UCXVMM_receive_claimed(MPIDI_UCXVMM_describe(address, count, type), message);
+    }
     const int vci = MPIDI_Request_get_vci(message);
     MPIDI_UCXVMM_lock(vci);
     const int error = post(vci, NULL, address, count, type, message);
@@ -92,8 +99,13 @@ int MPIDI_UCXVMM_imrecv(void* address, MPI_Aint count, MPI_Datatype type, MPIR_R
 /* ch4 holds the vci's lock. */
 int MPIDI_UCXVMM_cancel_recv(MPIR_Request* request, bool blocking) {
     (void)blocking;
-    if (!MPIR_Request_is_complete(request)) {
+    if (MPIR_Request_is_complete(request)) {
+        return MPI_SUCCESS;
+    }
+    if (MPIDI_UCXVMM_operation(request)->complete == complete) {
         ucxvmm_cancel(MPIDI_Request_get_vci(request), MPIDI_UCXVMM_operation(request));
+    } else {
+        MPIDI_UCXVMM_cancel_unqueued(request);
     }
     return MPI_SUCCESS;
 }
@@ -114,6 +126,9 @@ int MPIDI_UCXVMM_iprobe(int rank, int tag, MPIR_Comm* comm, int attributes, MPID
                         int* flag, MPI_Status* status) {
     (void)av;
     const struct envelope from = {rank, tag, comm, attributes};
+    if (MPIDI_UCXVMM_is_unqueued(from)) {
+        return MPIDI_UCXVMM_probe_unqueued(from, flag, NULL, status);
+    }
     const int vci = vci_of(from);
     MPIDI_UCXVMM_lock(vci);
     *flag = probe(vci, from, NULL, status);
@@ -125,6 +140,9 @@ int MPIDI_UCXVMM_improbe(int rank, int tag, MPIR_Comm* comm, int attributes, MPI
                          int* flag, MPIR_Request** message, MPI_Status* status) {
     (void)av;
     const struct envelope from = {rank, tag, comm, attributes};
+    if (MPIDI_UCXVMM_is_unqueued(from)) {
+        return MPIDI_UCXVMM_probe_unqueued(from, flag, message, status);
+    }
     const int vci = vci_of(from);
     MPIDI_UCXVMM_lock(vci);
     const int error = MPIDI_UCXVMM_create_request(MPIR_REQUEST_KIND__MPROBE, vci, comm, message);

@@ -1,6 +1,6 @@
 /* Sends, from all kinds of memory. */
 #include "ucxvmm_self.h"
-#include "ucxvmm_trap.h"
+#include "ucxvmm_streams.h"
 
 /* During MPI_Startall: a bit for each VCI that has sends to flush. */
 static _Thread_local uint64_t* unflushed;
@@ -68,7 +68,7 @@ static int start(const ucxvmm_buffer* buffer, struct envelope to, MPIR_Request**
 int MPIDI_UCXVMM_send_last_failure(MPI_Aint bytes, struct envelope to, MPIR_Request** request) {
     const ucxvmm_failure failure = MPIDI_UCXVMM_last_failure;
     const bool alone = to.comm->remote_size == 1 && to.comm->comm_kind == MPIR_COMM_KIND__INTRACOMM;
-    if (alone || MPIDI_UCXVMM_is_matched_by_ucx(to.comm)) {
+    if (alone || MPIDI_UCXVMM_is_matched_by_ucx(to.comm) || MPIDI_UCXVMM_is_unqueued(to)) {
         /* Such a peer takes no message of the library's. */
         MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_error(failure.code, failure.cause));
     }
@@ -121,6 +121,10 @@ int MPIDI_UCXVMM_isend(const void* address, MPI_Aint count, MPI_Datatype type, i
                        MPIR_Request** request) {
     (void)av;
     const struct envelope to = {rank, tag, comm, attributes};
+    if (MPIDI_UCXVMM_is_unqueued(to)) {
+        return MPIDI_UCXVMM_start_unqueued(MPIDI_UCXVMM_describe(address, count, type), to, true,
+                                           request);
+    }
     if (HANDLE_IS_BUILTIN(type) && !MPIR_PT2PT_ATTR_GET_SYNCFLAG(attributes) &&
         !MPIDI_UCXVMM_a_trap_has_failed) {
         const MPI_Aint bytes = count * MPIR_Datatype_get_basic_size(type);

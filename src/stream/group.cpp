@@ -1,0 +1,149 @@
+#include "stream/group.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/log.hpp"
+#include "peer/node.hpp"
+#include "stream/offer.hpp"
+
+namespace ucxvmm::stream {
+namespace {
+
+constexpr unsigned kIdShift = 48;
+constexpr unsigned kTopicShift = 61;
+constexpr std::uint64_t kTagBits = 0xffff'ffff;
+constexpr std::uint64_t kRankBits = std::uint64_t{kMostRanks - 1} << kRankShift;
+static_assert(Service::kIds == 1U << (kTopicShift - kIdShift));
+
+// What a rank tells all others.
+struct Card {
+    std::uint64_t node = 0;
+    std::uint32_t id = 0;
+    std::uint32_t address_length = 0;
+    std::uint32_t multiprocessors = 0;  // 0 without a stream
+    std::uint32_t failed = 0;
+    Offer trial;  // to find out whether it can be mapped
+};
+
+std::uint64_t tag_of(Topic topic, std::uint32_t id, int rank, int tag) {
+    return std::uint64_t{static_cast<std::uint8_t>(topic)} << kTopicShift |
+           std::uint64_t{id} << kIdShift |
+           (static_cast<std::uint64_t>(rank) << kRankShift & kRankBits) |
+           static_cast<std::uint32_t>(tag);
+}
+
+std::uint32_t blocks_that_may_wait(const std::vector<Card>& cards) {
+    std::map<std::pair<std::uint64_t, std::string>, std::uint32_t> sharers;
+    std::uint32_t blocks = 64;
+    for (const Card& card : cards) {
+        if (const CUuuid& gpu = card.trial.slab.gpu; card.multiprocessors > 0) {
+            const std::uint32_t ranks = ++sharers[{card.node, {gpu.bytes, sizeof(gpu.bytes)}}];
+            blocks = std::min(blocks, card.multiprocessors / (2 * ranks));
+        }
+    }
+    return std::max(blocks, 1U);
+}
+
+}  // namespace
+
+Group::Group(const ucxvmm_stream_glue& its_glue, std::shared_ptr<Service> its_service, int comm,
+             int its_rank, int ranks, std::shared_ptr<Stream> its_stream)
+    : glue(its_glue),
+      service(std::move(its_service)),
+      rank(its_rank),
+      comm_(comm),
+      stream_(std::move(its_stream)),
+      members_(static_cast<std::size_t>(ranks)) {
+    Card own{peer::node_identity(), 0, static_cast<std::uint32_t>(service->address().size()),
+             stream_ ? stream_->multiprocessors : 0};
+    const Status status = attempt([&] {
+        own.id = service->take_id();
+        holds_.emplace_back(nullptr, [owner = service, id = own.id](const void* /*null*/) {
+            owner->give_back(id);
+        });
+    });
+    own.failed = status.ok() ? 0 : 1;
+    const auto explain = [](const Status& outcome) {
+        if (!outcome.ok()) {
+            explain_once("a stream's messages go through the host: " + outcome.cause);
+        }
+    };
+    if (stream_ && settings().device_staging > 0) {
+        explain(attempt([&] {
+            const Block trial = stream_->device.take(1);
+            holds_.push_back(trial.hold);
+            own.trial = offer(trial);
+        }));
+    }
+    const std::vector<Card> cards = gather(own);
+    status.throw_if_failed();
+
+    Mapper mapper(rank, stream_ ? stream_->context() : nullptr);
+    std::vector<std::size_t> lengths;
+    for (int other = 0; const Card& card : cards) {
+        if (card.failed != 0 || card.id >= Service::kIds) {
+            throw Error(Code::transport, "rank ", other,
+                        " cannot take another stream communicator");
+        }
+        Member& member = members_[lengths.size()];
+        member.id = card.id;
+        lengths.push_back(card.address_length);
+        all_on_streams_ = all_on_streams_ && card.multiprocessors > 0;
+        if (own.trial.address != 0 && card.trial.address != 0 &&
+            (other == rank || (card.node == own.node && settings().same_node))) {
+            explain(attempt([&] {
+                holds_.push_back(mapper.map(other, card.trial, 1).hold);
+                member.mapped = true;
+            }));
+        }
+        ++other;
+    }
+    waiting_blocks_ = blocks_that_may_wait(cards);
+    learn_addresses(lengths);
+    all_map_ = all_say(std::ranges::all_of(members_, &Member::mapped));
+}
+
+void Group::learn_addresses(const std::vector<std::size_t>& lengths) {
+    const std::size_t longest = std::ranges::max(lengths);
+    Bytes own = service->address();
+    own.resize(longest);
+    Bytes all(longest * lengths.size());
+    glue.gather(comm_, own.data(), all.data(), std::ssize(own));
+    for (std::size_t i = 0; i < lengths.size(); ++i) {
+        const std::byte* first = all.data() + i * longest;
+        members_[i].remote = &service->remote({first, first + lengths[i]});
+    }
+}
+
+bool Group::all_say(bool yes) const {
+    return std::ranges::min(gather(static_cast<std::uint8_t>(yes))) != 0;
+}
+
+Stream& Group::stream() const {
+    if (!stream_) {
+        throw Error(Code::argument, "this rank has no CUDA stream in the communicator");
+    }
+    return *stream_;
+}
+
+void Group::require_all_on_streams() const {
+    if (!all_on_streams_) {
+        throw Error(
+            Code::argument,
+            "a collective can be queued only if every rank of the communicator has a CUDA stream");
+    }
+}
+
+Action Group::send(Topic topic, int to, int tag, Range bytes) const {
+    return {bytes, {tag_of(topic, member(to).id, rank, tag)}, member(to).remote};
+}
+
+// Only a message of the program's has wildcards.
+Action Group::receive(Topic topic, int from, int tag, Range bytes) const {
+    const std::uint64_t ignored = (from == UCXVMM_ANY ? kRankBits : 0) |
+                                  (tag == UCXVMM_ANY && topic == Topic::message ? kTagBits : 0);
+    return {bytes, {tag_of(topic, member(rank).id, from, tag) & ~ignored, ~ignored}};
+}
+
+}  // namespace ucxvmm::stream

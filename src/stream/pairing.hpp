@@ -1,0 +1,48 @@
+// Matches the two ends of messages for good. Each tells the other in a note where it may write.
+#pragma once
+
+#include <functional>
+#include <list>
+
+#include "stream/message.hpp"
+#include "stream/offer.hpp"
+
+namespace ucxvmm::stream {
+
+class Pairing : Immovable {
+  public:
+    explicit Pairing(GroupPtr group) : group_(std::move(group)) {}
+
+    // With a failure, the other end is only told of that.
+    void add(Message message, const Status& failure = {});
+    // Takes the messages' places in the order of matching.
+    void send_notes();
+    [[nodiscard]] bool has_notes() const;
+    // Throws if two ends do not fit, or one has failed.
+    WorkPtr finish(Mapper& mapper);
+
+  private:
+    struct Note {
+        std::int64_t bytes = 0;
+        std::uint32_t failed = 0;
+        std::uint32_t tag = 0;  // the receiver's, for runs through the host
+        Offer offer;
+    };
+
+    struct End {
+        Message message;
+        Status failure;
+        Block block;  // a flag, and at the receiver two banks
+        Note ours;
+        Note theirs;
+    };
+
+    static void check(const End& end);
+    static void add_on_device(Work& work, const End& end, Mapper& mapper);
+
+    GroupPtr group_;
+    std::list<End> ends_;
+    std::list<Task> notes_;
+};
+
+}  // namespace ucxvmm::stream

@@ -1,0 +1,198 @@
+#include "stream/stream.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "cuda/driver.hpp"
+
+// The fat binary of stream_kernels.cu.
+extern "C" const unsigned long long embedded_stream_kernels[];  // NOLINT(modernize-avoid-c-arrays)
+
+namespace ucxvmm::stream {
+namespace {
+
+constexpr std::uint64_t kSecond = 1'000'000'000;
+constexpr std::uint64_t kPatience = 10 * kSecond;
+
+CUcontext context_of(CUstream stream) {
+    CUcontext context = nullptr;
+    if (const Status status = attempt([&] { UCXVMM_CUDA(cuStreamGetCtx, stream, &context); });
+        !status.ok()) {
+        throw Error(Code::argument,
+                    "the value is no CUDA stream of a live context: ", status.cause);
+    }
+    return context;
+}
+
+// Memory tells which context owns it, also where that is not the current one.
+cuda::ContextPtr owner_of_memory_in(CUcontext context, exec::Copier& copier) {
+    const cuda::Current current(context);
+    cuda::HostPages page(static_cast<std::size_t>(getpagesize()));
+    page.pin();
+    memory::Mapping mapping = memory::mapping_at(layout::address_of(page.data()));
+    UCXVMM_CUDA(cuCtxGetDevice, &mapping.device);
+    return copier.context_of(mapping);
+}
+
+kernel::Board* board_in(const Block& block) {
+    return reinterpret_cast<kernel::Board*>(layout::pointer_to(block.address));
+}
+
+}  // namespace
+
+Stream::Stream(CUstream handle, exec::Copier& copier, std::shared_ptr<Service> service)
+    : context_(owner_of_memory_in(context_of(handle), copier)),
+      device(context_, Arena::Where::device),
+      pinned(context_, Arena::Where::pinned),
+      ordered(context_, Arena::Where::pinned),
+      multiprocessors(static_cast<std::uint32_t>(
+          context_->attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))),
+      handle_(handle),
+      own_context_(context_of(handle)),
+      service_(std::move(service)),
+      module_(context_, embedded_stream_kernels),
+      kernels_{module_.function("ucxvmm_stream_start"), module_.function("ucxvmm_stream_wait"),
+               module_.function("ucxvmm_stream_allreduce")},
+      board_(pinned.take(sizeof(kernel::Board))) {
+    *board_in(board_) = {};
+    service_->watch(board_in(board_));
+    context_->add(*this);
+}
+
+Stream::~Stream() {
+    context_->remove(*this);
+    service_->unwatch(board_in(board_));
+}
+
+Stream::Call::Call(Stream& its_stream)
+    : stream(its_stream), current_(stream.own_context_), graph_(cuda::graph_of(stream.handle_)) {}
+
+void Stream::Call::launch(Kernel kernel, std::uint32_t blocks, kernel::Frame& parameters) const {
+    const auto timeout = static_cast<std::uint64_t>(settings().stream_timeout) * kSecond;
+    parameters.board = stream.board_.address;
+    parameters.serial = captured() ? 0 : stream.launched_ + 1;
+    parameters.timeout = timeout != 0 ? timeout : std::numeric_limits<std::uint64_t>::max();
+    parameters.patience = std::min(kPatience, parameters.timeout / 2);
+    void* all = &parameters;
+    UCXVMM_CUDA(cuLaunchKernel, stream.kernels_.at(static_cast<std::size_t>(kernel)), blocks, 1, 1,
+                kernel::kThreads, 1, 1, 0, stream.handle_, &all, nullptr);
+    if (!captured()) {
+        stream.launched_ = parameters.serial;
+    }
+}
+
+// A captured copy would be made again by every replay. One from pageable memory may wait for the
+// stream.
+Block Stream::Call::upload(const std::function<Bytes(std::int64_t)>& make,
+                           std::int64_t size) const {
+    Block block = stream.device.take(size);
+    const Bytes bytes = make(block.address);
+    if (captured()) {
+        stream.upload_now(block.address, bytes);
+        return block;
+    }
+    const Block source = stream.pinned.take(size);
+    std::ranges::copy(bytes, layout::pointer_to(source.address));
+    UCXVMM_CUDA(cuMemcpyHtoDAsync, static_cast<CUdeviceptr>(block.address),
+                layout::pointer_to(source.address), bytes.size(), stream.handle_);
+    stream.retire(source.hold, stream.launched_ + 1);
+    stream.retire(block.hold, stream.launched_ + 1);
+    return block;
+}
+
+void Stream::Call::keep_in_graph(Hold hold) const {
+    ++stream.graphs_;
+    // The last reference to the stream must not end on the driver's thread.
+    cuda::on_end_of(graph_, [owner = stream.shared_from_this(), hold = std::move(hold)]() mutable {
+        Stream& self = *owner;
+        const std::lock_guard lock(self.mutex_);
+        --self.graphs_;
+        self.from_graphs_.push_back(std::move(hold));
+        self.from_graphs_.push_back(std::move(owner));
+    });
+}
+
+void Stream::upload_now(std::int64_t to, const Bytes& bytes) const {
+    const cuda::Current current(context_->handle());
+    UCXVMM_CUDA(cuMemcpyHtoDAsync, static_cast<CUdeviceptr>(to), bytes.data(), bytes.size(),
+                module_.stream());
+    UCXVMM_CUDA(cuStreamSynchronize, module_.stream());
+}
+
+Block Stream::upload(const Bytes& bytes) {
+    Block block = device.take(std::ssize(bytes));
+    upload_now(block.address, bytes);
+    return block;
+}
+
+std::uint64_t Stream::finished() const {
+    return std::atomic_ref(board_in(board_)->finished).load(std::memory_order_acquire);
+}
+
+bool Stream::may_be_waiting() const {
+    return graphs_ > 0 || finished() < launched_;
+}
+
+// A kernel's fault shows in every call, and so on our own stream too.
+bool Stream::idle() const {
+    bool working = false;
+    attempt([&] {
+        if (finished() < launched_ && context_->alive()) {
+            const cuda::Current current(context_->handle());
+            working = cuda::driver().cuStreamQuery(module_.stream()) == CUDA_SUCCESS;
+        }
+    });
+    return !working;
+}
+
+void Stream::retire(Hold hold, std::uint64_t serial) {
+    const std::lock_guard lock(mutex_);
+    retired_.emplace_back(serial, std::move(hold));
+}
+
+// What is dropped may run the program's callbacks, so that happens without the lock.
+void Stream::tidy() {
+    std::vector<Hold> dropped;
+    const std::lock_guard lock(mutex_);
+    dropped.swap(from_graphs_);
+    for (const std::uint64_t last = finished(); !retired_.empty() && retired_.front().first <= last;
+         retired_.pop_front()) {
+        dropped.push_back(std::move(retired_.front().second));
+    }
+}
+
+void Stream::abandon() {
+    tidy();
+    std::exchange(kept_, {});
+    decltype(retired_) dropped;
+    const std::lock_guard lock(mutex_);
+    dropped.swap(retired_);
+}
+
+void Stream::require_reach(const memory::Buffer& buffer) const {
+    for (const auto& [mapping, part] : buffer.segments) {
+        if (mapping.kind != memory::Kind::managed &&
+            (mapping.device != context_->device() ||
+             (mapping.context != nullptr && mapping.context != context_->handle()))) {
+            throw Error(Code::buffer, "the ", name_of(mapping.kind), " memory at ",
+                        Hex{mapping.addresses.begin}, " on GPU ", mapping.device,
+                        " is not in the context of the stream, which is on GPU ",
+                        context_->device());
+        }
+    }
+}
+
+bool Stream::reaches(const memory::Buffer& buffer) const {
+    if (!buffer.on_host || buffer.touches_gpu()) {
+        return !buffer.on_host;
+    }
+    const Range span = buffer.layout.span();
+    const memory::Mapping mapping = memory::mapping_at(span.begin);
+    return mapping.kind == memory::Kind::pinned && mapping.context == context_->handle() &&
+           mapping.addresses.covers(span);
+}
+
+}  // namespace ucxvmm::stream

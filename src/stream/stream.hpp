@@ -1,0 +1,97 @@
+// One of the program's CUDA streams: our kernels on it, and what must last until they have run.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "exec/copier.hpp"
+#include "stream/arena.hpp"
+#include "stream/service.hpp"
+
+namespace ucxvmm::stream {
+
+enum class Kernel { start, wait, allreduce };
+
+class Stream final : cuda::Waiter, public std::enable_shared_from_this<Stream>, Immovable {
+    cuda::ContextPtr context_;
+
+  public:
+    // Loads all of the library's kernels, which later would wait behind one that waits for a peer.
+    Stream(CUstream handle, exec::Copier& copier, std::shared_ptr<Service> service);
+    ~Stream();
+
+    // One MPI call's use of the stream.
+    class Call : Immovable {
+      public:
+        explicit Call(Stream& its_stream);
+
+        [[nodiscard]] bool captured() const { return graph_ != nullptr; }
+
+        // A kernel's parameters begin with its frame, of which this fills all but `arrivals`.
+        void launch(Kernel kernel, std::uint32_t blocks, kernel::Frame& parameters) const;
+        // Device memory that holds these bytes by the time of the next launch.
+        [[nodiscard]] Block upload(const std::function<Bytes(std::int64_t address)>& make,
+                                   std::int64_t size) const;
+        // For as long as the graph lives. Only for a call that is captured.
+        void keep_in_graph(Hold hold) const;
+
+        Stream& stream;
+
+      private:
+        cuda::Current current_;
+        CUgraph graph_;
+    };
+
+    // Device memory that holds these bytes on return. It may wait for the kernels that are running.
+    Block upload(const Bytes& bytes);
+
+    // Keeps something until all that has been launched has ended.
+    void retire(Hold hold) { retire(std::move(hold), launched_); }
+    // Drops what is no longer needed. Any thread may call it.
+    void tidy();
+    // Whether all has ended that was launched outside graphs, or never will.
+    [[nodiscard]] bool idle() const;
+    // At shutdown: drops all that is retired.
+    void abandon();
+    // After a failure, for what a peer or the service may touch at any time.
+    void keep_for_good(Hold hold) { kept_.push_back(std::move(hold)); }
+
+    // Throws unless our kernels reach a buffer's GPU memory.
+    void require_reach(const memory::Buffer& buffer) const;
+    // Given that, whether they reach all of it.
+    [[nodiscard]] bool reaches(const memory::Buffer& buffer) const;
+
+    [[nodiscard]] const cuda::ContextPtr& context() const { return context_; }
+
+    Arena device;
+    Arena pinned;
+    // Touched only in the order of the stream, so a block may return once its last use is queued.
+    Arena ordered;
+    Turns turns;
+    const std::uint32_t multiprocessors;
+
+  private:
+    void retire(Hold hold, std::uint64_t serial);
+    void upload_now(std::int64_t to, const Bytes& bytes) const;
+    [[nodiscard]] std::uint64_t finished() const;
+    [[nodiscard]] bool may_be_waiting() const override;
+
+    CUstream handle_;
+    CUcontext own_context_;  // a green context differs from the one that owns its memory
+    std::shared_ptr<Service> service_;
+    exec::Module module_;
+    std::array<CUfunction, 3> kernels_;
+    Block board_;
+    std::vector<Hold> kept_;
+
+    std::atomic<std::uint64_t> launched_ = 0;
+    std::atomic<int> graphs_ = 0;
+    std::mutex mutex_;  // for the next two
+    std::deque<std::pair<std::uint64_t, Hold>> retired_;
+    std::vector<Hold> from_graphs_;
+};
+
+}  // namespace ucxvmm::stream

@@ -1,0 +1,80 @@
+# shellcheck shell=bash disable=SC2154
+# Communicators on CUDA streams, beyond the two ranks of the mpi suites. Sourced by test/run, which
+# sets the variables.
+
+readonly on_streams='StreamMessages.*:StreamRequests.*:StreamCollectives.*:StreamExchanges.*'
+
+the_jacobi_graph_agrees_with_one_rank() {
+    local ranks node
+    local -x LD_PRELOAD=${LD_PRELOAD-} LD_LIBRARY_PATH=$LD_LIBRARY_PATH
+    if [[ $driver == simulated ]]; then
+        LD_LIBRARY_PATH+=:$programs/test/mpich/.libs LD_PRELOAD+=' runtime.so'
+    fi
+    for ranks in 2/off 4/on; do
+        node=${ranks#*/}
+        UCXVMM_SAME_NODE=$node prints 'residual [1-9].* 0 values differ' \
+            launch "$limit" "${ranks%/*}" "$programs/examples/jacobi" || return
+    done
+}
+
+fortran_starts_a_request_on_a_stream() {
+    prints '^ok' launch "$limit" 2 "$programs/test/start_enqueue"
+}
+
+a_long_wait_names_its_peer_and_the_timeout_ends_it() {
+    unset CUDA_MPS_PIPE_DIRECTORY # a fault would stop its other clients
+    UCXVMM_STREAM_TIMEOUT=1s aborts_with 'rank 0 has long been waiting for rank 1 of its communicator, with tag 42' \
+        2 "$mpi_tests" --gtest_filter='StreamEndings.APeerNeverStarts'
+}
+
+a_message_that_is_too_long_ends_the_job() {
+    unset CUDA_MPS_PIPE_DIRECTORY
+    aborts_with 'with tag 5 is longer than the 4 bytes' 2 "$mpi_tests" --gtest_filter='StreamEndings.AMessageIsTooLong'
+}
+
+finalize_completes_what_is_queued_and_is_silent() {
+    local output
+    output=$(UCX_TLS=tcp,self UCX_NET_DEVICES=lo mpi 3 'StreamEnding.*' 2>&1) || return
+    printf '%s\n' "${output//PASS/passed}"
+    [[ $output != *UCX* ]]
+}
+
+# violations FLAG...: prints how many errors spin finds, which stops at the first.
+violations() (
+    cd "$scratch" && spin -a "$@" "$root/test/model/flags.pml" && cc -DSAFETY -o pan pan.c &&
+        ./pan | sed -n 's/.*errors: //p'
+)
+
+the_flag_protocol_holds_in_every_interleaving() {
+    [[ $(violations) == 0 && $(violations -DBANKS=1) == 1 && $(violations -DLEAD=0) == 1 ]]
+}
+
+# Kernels of many blocks that wait, and then ranks of which only some map each other.
+on_other_gpus() {
+    local filter
+    CUDA_SIM_WIDE=1 mpi 2 'StreamRequests.ASetMay*:StreamCollectives.*Allreduce*' || return
+    filter=--gtest_filter='StreamRequests.ASetMay*:StreamRequests.Replays*:StreamExchanges.*:StreamCollectives.Persistent*'
+    CUDA_SIM_PEER_ACCESS=0 launch "$limit" 2 -env CUDA_VISIBLE_DEVICES 0 "$mpi_tests" "$filter" : \
+        -n 1 -env CUDA_VISIBLE_DEVICES 1 "$mpi_tests" "$filter"
+}
+
+in_time_slices() (
+    unset CUDA_MPS_PIPE_DIRECTORY
+    mpi 2 "$on_streams"
+)
+
+check the_jacobi_graph_agrees_with_one_rank
+(check a_long_wait_names_its_peer_and_the_timeout_ends_it)
+(check a_message_that_is_too_long_ends_the_job)
+check finalize_completes_what_is_queued_and_is_silent
+if [[ -x $programs/test/start_enqueue ]]; then
+    check fortran_starts_a_request_on_a_stream
+else
+    echo "SKIP fortran_starts_a_request_on_a_stream: needs an MPICH with Fortran"
+fi
+if [[ $driver == simulated ]]; then
+    check the_flag_protocol_holds_in_every_interleaving
+fi
+mpi 3 "$on_streams" && UCXVMM_SAME_NODE=off mpi 5 'StreamCollectives.*' && mpi 8 'StreamExchanges.Neighbours*' &&
+    UCXVMM_DEVICE_STAGING=0 EXPECT_REMOTE=1 mpi 2 'StreamRequests.Stay*:StreamCollectives.AllreduceTakesAny*' &&
+    if [[ $driver == simulated ]]; then on_other_gpus; else in_time_slices; fi
