@@ -53,7 +53,6 @@ bench_osu_CPPFLAGS = $(BENCH_CPPFLAGS)
 bench_osu_LDADD = bench/libbench.a -L$(mpidir)/lib -lmpi -ldl
 bench_osu_LDFLAGS = $(MPI_LINKING) -Wl,-z,lazy,--export-dynamic,--unresolved-symbols=ignore-all
 
-## Bound lazily, as the simulated driver lacks the calls that replay a graph.
 bench_steps_SOURCES = \
     bench/solver/dot.cpp \
     bench/solver/dot.hpp \
@@ -66,13 +65,15 @@ bench_steps_SOURCES = \
     bench/solver/halo.cpp \
     bench/solver/halo.hpp \
     bench/solver/kernels.hpp \
+    bench/solver/queued.cpp \
+    bench/solver/queued.hpp \
     bench/solver/solver.cpp \
     bench/solver/solver.hpp \
     bench/steps.cpp
 nodist_bench_steps_SOURCES = bench/solver/kernels_fatbin.c
 bench_steps_CPPFLAGS = $(BENCH_CPPFLAGS)
 bench_steps_LDADD = $(bench_layouts_LDADD)
-bench_steps_LDFLAGS = $(MPI_LINKING) -Wl,-z,lazy
+bench_steps_LDFLAGS = $(MPI_LINKING)
 
 .PHONY: peer-programs
 peer-programs: bench/cells bench/osu bench/steps

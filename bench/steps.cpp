@@ -1,5 +1,6 @@
 // Times whole steps of a solver, which compute, exchange and compute again, and prints a line of
-// CSV for each measurement. It uses standard MPI and the CUDA driver only.
+// CSV for each measurement. But for the modes on a stream, it uses standard MPI and the CUDA driver
+// only.
 #include <malloc.h>
 
 #include <algorithm>
@@ -18,8 +19,10 @@ namespace {
 constexpr const char* kUsage =
     "Usage: mpiexec -n RANKS steps [FLAG...] [OPERATION:SUBJECT:MODE[:MEMORY]...]\n"
     "  halo:CELLS/RADIUS/FIELDS     isend, startall, neighbor, neighbor_init, fused, merged,\n"
-    "                               flags, flags_graph or stencil, on two ranks\n"
-    "  dot:WORDS                    allreduce, in_place, by_hand, flags or flags_graph\n"
+    "                               stream, stream_startall, stream_graph, flags, flags_graph\n"
+    "                               or stencil, on two ranks\n"
+    "  dot:WORDS                    allreduce, in_place, by_hand, stream, stream_graph, flags or\n"
+    "                               flags_graph\n"
     "  flight:MESSAGES/BYTES/PEERS  wall or calls, on more ranks than PEERS\n"
     "  --memory KIND   device (the default), pool, managed, vmm and so on\n"
     "  --rounds N      timed rounds of 40 steps, after one that warms up (default 9)\n"
@@ -37,10 +40,12 @@ struct Operation {
 const std::map<std::string, Operation>& operations() {
     static const std::map<std::string, Operation> all = {
         {"halo",
-         {{"isend", "startall", "neighbor", "neighbor_init", "fused", "merged", "flags",
-           "flags_graph", "stencil"},
+         {{"isend", "startall", "neighbor", "neighbor_init", "fused", "merged", "stream",
+           "stream_startall", "stream_graph", "flags", "flags_graph", "stencil"},
           halo}},
-        {"dot", {{"allreduce", "in_place", "by_hand", "flags", "flags_graph"}, dot}},
+        {"dot",
+         {{"allreduce", "in_place", "by_hand", "stream", "stream_graph", "flags", "flags_graph"},
+          dot}},
         {"flight", {{"wall", "calls"}, flight}}};
     return all;
 }

@@ -15,8 +15,11 @@ OVER_MERGED = {"startall": 1.25, "neighbor": 1.25, "neighbor_init": 0.9}
 
 PEER_HALO_MODES = "fused", "merged"
 PEER_DOT_MODES = "allreduce", "by_hand"
-HALO_MODES = "isend", *OVER_MERGED, *PEER_HALO_MODES, "flags", "flags_graph", "stencil"
-DOT_MODES = "allreduce", "in_place", "by_hand", "flags", "flags_graph"
+# Each mode on a stream, with the hand-written one that it may exceed by a quarter.
+OVER_FLAGS = {"stream": "flags", "stream_graph": "flags_graph"}
+ON_STREAM = *OVER_FLAGS, *OVER_FLAGS.values()
+HALO_MODES = "isend", *OVER_MERGED, *PEER_HALO_MODES, "stream_startall", *ON_STREAM, "stencil"
+DOT_MODES = "allreduce", "in_place", "by_hand", *ON_STREAM
 FLIGHT_MODES = "wall", "calls"
 
 SIZES = 64, 16384
@@ -66,6 +69,15 @@ def over_peers(report: Report, like: Cell, subject: str, mode: str, rival: str) 
     return ratio(report.results.value(ours), report.results.best(theirs, report.peers))
 
 
+def report_streams(report: Report, name: str, like: Cell, subjects: Iterable[str]) -> None:
+    for mode, rival in OVER_FLAGS.items():
+        figures = {
+            subject: ratio(*map(report.results.value, cells(like, [subject], [mode, rival])))
+            for subject in subjects
+        }
+        report.target(f"{name}: {mode} / {rival}", figures, most=1.25)
+
+
 def report_halo(report: Report) -> None:
     title = "A halo step on two ranks, by cells/radius/fields"
     if add_table(report, title, HALO, list(SHAPES), HALO_MODES):
@@ -75,6 +87,7 @@ def report_halo(report: Report) -> None:
         for mode, most in OVER_MERGED.items():
             figures = {shape: over_peers(report, HALO, shape, mode, "merged") for shape in SHAPES}
             report.target(f"Halo: {mode} / merged", figures, most=most)
+        report_streams(report, "Halo", HALO, SHAPES)
 
 
 def report_dot(report: Report) -> None:
@@ -82,6 +95,7 @@ def report_dot(report: Report) -> None:
         for words, most in WORDS.items():
             over = over_peers(report, DOT, words, "allreduce", "by_hand")
             report.target(f"Dot of {words}: allreduce / by hand", {words: over}, most=most)
+        report_streams(report, "Dot", DOT, WORDS)
 
 
 def report_level(

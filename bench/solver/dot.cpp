@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "bench/solver/flags.hpp"
+#include "bench/solver/queued.hpp"
 
 namespace bench {
 namespace {
@@ -66,6 +66,21 @@ class Allreduce : public Dot {
     const void* sent_;
 };
 
+class Queued : public Dot {
+  public:
+    Queued(std::uint32_t words, const Setting& setting) : Dot(words, setting, setting.kind) {
+        kernel_of<Terms>();
+    }
+
+    void step(int /*number*/) override {
+        launch_terms();
+        queue_sum(terms_.data(), sums_.data(), static_cast<int>(kernel_.words), comm_.get());
+    }
+
+  private:
+    StreamComm comm_{MPI_COMM_WORLD};
+};
+
 class Flags : public Dot {
   public:
     Flags(std::uint32_t words, const Setting& setting)
@@ -101,6 +116,9 @@ std::unique_ptr<Solver> build(std::uint32_t words, const std::string& mode,
                               const Setting& setting) {
     if (mode.starts_with("flags")) {
         return with_flags<Flags>(words, setting, mode == "flags_graph");
+    }
+    if (mode.starts_with("stream")) {
+        return queued<Queued>(mode == "stream_graph", words, setting);
     }
     const kit::Kind kind = mode == "by_hand" ? kit::Kind::pinned : setting.kind;
     return std::make_unique<Allreduce>(words, setting, kind, mode == "in_place");

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
-#include "bench/solver/flags.hpp"
 #include "bench/solver/grids.hpp"
+#include "bench/solver/queued.hpp"
 #include "bench/workloads.hpp"
 
 namespace bench {
@@ -75,11 +76,14 @@ class Subarrays : public Halo {
                           MPI_Request* requests) const {
         std::uint8_t* grid = grids_.of_step(number).data();
         for (std::size_t i = 0; i < types.size(); ++i) {
-            call(grid + offsets_[i], 1, types[i], peer_, static_cast<int>(i), MPI_COMM_WORLD,
-                 &requests[i]);
+            call(grid + offsets_[i], 1, types[i], peer_, static_cast<int>(i), comm_, &requests[i]);
         }
     }
 
+    void move_to_stream() { comm_ = on_stream_.emplace(comm_).get(); }
+
+    MPI_Comm comm_ = MPI_COMM_WORLD;
+    std::optional<StreamComm> on_stream_;
     std::vector<MPI_Datatype> sent_;
     std::vector<MPI_Datatype> received_;
     std::vector<MPI_Aint> offsets_;
@@ -106,7 +110,11 @@ class Isend : public Subarrays {
 
 class Startall : public Subarrays {
   public:
-    Startall(const Cubes& cubes, const Setting& setting) : Subarrays(cubes, setting) {
+    Startall(const Cubes& cubes, const Setting& setting, bool on_stream = false)
+        : Subarrays(cubes, setting) {
+        if (on_stream) {
+            move_to_stream();
+        }
         for (const int number : {0, 1}) {
             std::vector<MPI_Request>& requests = requests_.at(parity(number));
             requests.resize(2 * sent_.size());
@@ -125,6 +133,9 @@ class Startall : public Subarrays {
     void step(int number) override {
         std::vector<MPI_Request>& requests = requests_.at(parity(number));
         grids_.launch_stencil(number);
+        if (on_stream_) {
+            return queue_start_and_wait(2 * messages(), requests.data());
+        }
         MPI_Startall(messages(), requests.data());
         synchronise();
         MPI_Startall(messages(), requests.data() + messages());
@@ -143,6 +154,7 @@ class Neighbor : public Subarrays {
         MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, messages(), peers.data(), ones_.data(),
                                        messages(), peers.data(), ones_.data(), MPI_INFO_NULL, 0,
                                        &graph_);
+        comm_ = graph_;
     }
     ~Neighbor() override { MPI_Comm_free(&graph_); }
 
@@ -157,7 +169,7 @@ class Neighbor : public Subarrays {
     void alltoallw(Call call, int number, More... more) const {
         std::uint8_t* grid = grids_.of_step(number).data();
         call(grid, ones_.data(), offsets_.data(), sent_.data(), grid, ones_.data(), offsets_.data(),
-             received_.data(), graph_, more...);
+             received_.data(), comm_, more...);
     }
 
   private:
@@ -167,7 +179,11 @@ class Neighbor : public Subarrays {
 
 class NeighborInit : public Neighbor {
   public:
-    NeighborInit(const Cubes& cubes, const Setting& setting) : Neighbor(cubes, setting) {
+    NeighborInit(const Cubes& cubes, const Setting& setting, bool on_stream = false)
+        : Neighbor(cubes, setting) {
+        if (on_stream) {
+            move_to_stream();
+        }
         for (const int number : {0, 1}) {
             alltoallw(MPI_Neighbor_alltoallw_init, number, MPI_INFO_NULL,
                       &requests_.at(parity(number)));
@@ -182,6 +198,9 @@ class NeighborInit : public Neighbor {
     void step(int number) override {
         MPI_Request& request = requests_.at(parity(number));
         grids_.launch_stencil(number);
+        if (on_stream_) {
+            return queue_start_and_wait(1, &request);
+        }
         synchronise();
         MPI_Start(&request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -283,6 +302,13 @@ std::unique_ptr<Solver> build(const Cubes& cubes, const std::string& mode, const
     }
     if (mode == "neighbor_init") {
         return std::make_unique<NeighborInit>(cubes, setting);
+    }
+    if (mode == "stream_startall") {
+        return queued<Startall>(false, cubes, setting, true);
+    }
+    if (mode.starts_with("stream")) {
+        kernel_of<Stencil>();
+        return queued<NeighborInit>(mode == "stream_graph", cubes, setting, true);
     }
     if (mode == "fused" || mode == "merged") {
         return std::make_unique<Packed>(cubes, setting, mode == "merged");

@@ -144,11 +144,11 @@ END
 solver_steps_end_as_without_mpi() {
     local flags=right
     [[ $driver != simulated ]] || flags=skipped
-    ends 0 "neighbor_init,device,right.*flags_graph,device,$flags.*calls,device,right" pair "$steps" --check-only \
-        halo:6/2/3:{isend,startall,neighbor,neighbor_init,fused,merged,flags,flags_graph,stencil} \
+    ends 0 "neighbor_init,device,right.*stream_graph,device,right.*flags_graph,device,$flags.*calls,device,right" pair "$steps" --check-only \
+        halo:6/2/3:{isend,startall,neighbor,neighbor_init,fused,merged,stream{,_startall,_graph},flags,flags_graph,stencil} \
         halo:16/1/1:{isend,merged}:vmm flight:50/16384/1:{wall,calls} &&
-        ends 0 'by_hand,pool,right.*flags,pool,skipped.*wall,pool,right' launch "$limit" 3 "$steps" --check-only \
-            --memory pool dot:{1,300}:{allreduce,in_place,by_hand,flags} flight:7/64/2:wall
+        ends 0 'by_hand,pool,right.*stream_graph,pool,right.*flags,pool,skipped.*wall,pool,right' launch "$limit" 3 "$steps" --check-only \
+            --memory pool dot:{1,300}:{allreduce,in_place,by_hand,stream{,_graph},flags} flight:7/64/2:wall
 }
 
 # The ranks disagree on the order of the packed cells, though not on their number.
@@ -178,13 +178,15 @@ steps_are_judged_against_the_best_peer() {
 ucxvmm,steps,halo,16/1/1,isend,device,right,8,9,9,1,60
 ucxvmm,steps,halo,16/1/1,merged,device,right,8,9,9,1,10
 ucxvmm,steps,halo,16/1/1,flags,device,skipped,,,,,
+ucxvmm,steps,halo,16/1/1,stream_graph,device,right,8,9,9,1,9
+ucxvmm,steps,halo,16/1/1,flags_graph,device,right,8,9,9,1,6
 a,steps,halo,16/1/1,merged,device,right,8,9,9,1,40
 b,steps,halo,16/1/1,merged,device,right,8,9,9,1,50
 ucxvmm,steps,flight,100/64/1,calls,device,right,8,9,9,1,2
 ucxvmm,steps,flight,1000/64/1,calls,device,right,8,9,9,1,2
 ucxvmm,steps,flight,10000/64/1,calls,device,right,8,9,9,1,3
 END
-    ends 0 'isend / merged \| at most 2 \| 1.50 \| met.*in flight.*1.50 [(]64 B, calls[)] \| [*]+missed' \
+    ends 0 'isend / merged \| at most 2 \| 1.50 \| met.*stream_graph / flags_graph \| at most 1.25 \| 1.50.*in flight.*1.50 [(]64 B, calls[)] \| [*]+missed' \
         compare --read "$scratch/made-up.csv"
 }
 
