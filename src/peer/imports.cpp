@@ -11,7 +11,6 @@ namespace {
 
 // Throws what may pass, and returns what will not.
 Status open_allocation(const Shared& shared, const cuda::ContextPtr& context, Import& import) {
-    context->require_room();
     const cuda::Current current(context->handle());
     CUdeviceptr address = 0;
     const CUresult result = cuda::driver().cuIpcOpenMemHandle(&address, shared.handle,
@@ -84,6 +83,9 @@ std::optional<Import> Imports::map(std::uint32_t peer, const Shared& shared,
         Entry added;
         added.failure = attempt([&] { require_reach(*context, shared.gpu); });
         if (added.failure.ok() && shared.reservation.empty()) {
+            if (room_ == Room::bounded) {
+                context->require_room();
+            }
             added.failure = open_allocation(shared, context, added.import);
         } else if (added.failure.ok() && shared.is_fabric_handle != 0) {
             CUipcMemHandle handle = shared.handle;

@@ -43,7 +43,11 @@ class Imports {
   public:
     static constexpr std::size_t kCapacity = 8192;
 
-    explicit Imports(std::size_t capacity = kCapacity) : eviction_(capacity) {}
+    // Whether a context that has much memory to release refuses more: see require_room().
+    enum class Room { bounded, always };
+
+    explicit Imports(std::size_t capacity = kCapacity, Room room = Room::bounded)
+        : eviction_(capacity), room_(room) {}
 
     // Nothing while the peer has yet to grant a VMM handle: see next_request(). Throws if the
     // memory cannot be mapped. A lasting failure is remembered.
@@ -84,6 +88,7 @@ class Imports {
     Import map_handle(const Wanted& wanted, void* exported, CUmemAllocationHandleType type);
 
     LeastRecent eviction_;
+    Room room_;
     std::map<Key, Entry> entries_;
     std::uint64_t clock_ = 0;
     std::map<ReservationKey, std::weak_ptr<ImportedReservation>> reservations_;

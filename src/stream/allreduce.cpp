@@ -4,7 +4,6 @@
 
 #include "base/log.hpp"
 #include "coll/steps.hpp"
-#include "stream/offer.hpp"
 
 namespace ucxvmm::stream {
 namespace {
@@ -37,9 +36,12 @@ class KernelAllreduce final : public Work {
         }
         copying = std::make_shared<Work>(group, lasting);
         const Range staged = copying->stage(buffer.layout.size());
-        copying->add_task({phase == Phase::start ? copying->pack(buffer, staged)
-                                                 : copying->unpack(buffer, staged)},
-                          kOwnService);
+        if (phase == Phase::start) {
+            copying->pack(buffer, staged);
+            copying->add_task({}, kOwnService);
+        } else {
+            copying->add_task({copying->unpack(buffer, staged)}, kOwnService);
+        }
         return staged.begin;
     }
 
@@ -106,8 +108,7 @@ class Combiner : Immovable {
 
 }  // namespace
 
-std::shared_ptr<const Inboxes> Inboxes::make(const Group& group,
-                                             std::optional<std::int64_t> bytes) {
+std::shared_ptr<const Inboxes> Inboxes::make(Group& group, std::optional<std::int64_t> bytes) {
     if (!group.all_map()) {
         return nullptr;
     }
@@ -124,13 +125,12 @@ std::shared_ptr<const Inboxes> Inboxes::make(const Group& group,
     });
     const std::vector<Offer> offers = group.gather(own);
     status.keep_first(attempt([&] {
-        Mapper mapper(group.rank, stream.context());
         Bytes table;
         for (int rank = 0; const Offer& offered : offers) {
             if (offered.address == 0) {
                 throw Error(Code::memory, "rank ", rank, " has no staging for it");
             }
-            const Block mapped = mapper.map(rank++, offered, size);
+            const Block mapped = group.map(rank++, offered, size);
             made->holds.push_back(mapped.hold);
             Writer(table).put(kernel::Inbox{mapped.address, offered.base});
         }
@@ -167,7 +167,8 @@ WorkPtr allreduce_through_host(const GroupPtr& group, const Operands& operands, 
     const Range result = work->stage(bytes);
     const Range other = work->stage(bytes);
     const auto combiner = std::make_shared<Combiner>(group->glue, operands);
-    std::vector<Action> actions{work->pack(operands.input, result)};
+    work->pack(operands.input, result);
+    std::vector<Action> actions;
     const auto receive = [&](int from, Range into) {
         actions.push_back(group->receive(Topic::allreduce, from, tag, into));
         actions.push_back({.function = [bytes](const ucxvmm_arrival& arrival) {

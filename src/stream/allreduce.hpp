@@ -9,8 +9,7 @@ namespace ucxvmm::stream {
 struct Inboxes {
     // Collective, for runs of up to so many bytes that are started and waited for apart. Without a
     // length, it is for any that are not. Null on all ranks, if one cannot have it.
-    static std::shared_ptr<const Inboxes> make(const Group& group,
-                                               std::optional<std::int64_t> bytes);
+    static std::shared_ptr<const Inboxes> make(Group& group, std::optional<std::int64_t> bytes);
 
     kernel::StreamAllreduce job{};  // but for its data and phases
     std::vector<Hold> holds;

@@ -5,7 +5,6 @@
 
 #include "base/log.hpp"
 #include "peer/node.hpp"
-#include "stream/offer.hpp"
 
 namespace ucxvmm::stream {
 namespace {
@@ -54,6 +53,7 @@ Group::Group(const ucxvmm_stream_glue& its_glue, std::shared_ptr<Service> its_se
       rank(its_rank),
       comm_(comm),
       stream_(std::move(its_stream)),
+      mapper_(rank, stream_ ? stream_->context() : nullptr),
       members_(static_cast<std::size_t>(ranks)) {
     Card own{peer::node_identity(), 0, static_cast<std::uint32_t>(service->address().size()),
              stream_ ? stream_->multiprocessors : 0};
@@ -79,7 +79,6 @@ Group::Group(const ucxvmm_stream_glue& its_glue, std::shared_ptr<Service> its_se
     const std::vector<Card> cards = gather(own);
     status.throw_if_failed();
 
-    Mapper mapper(rank, stream_ ? stream_->context() : nullptr);
     std::vector<std::size_t> lengths;
     for (int other = 0; const Card& card : cards) {
         if (card.failed != 0 || card.id >= Service::kIds) {
@@ -93,7 +92,7 @@ Group::Group(const ucxvmm_stream_glue& its_glue, std::shared_ptr<Service> its_se
         if (own.trial.address != 0 && card.trial.address != 0 &&
             (other == rank || (card.node == own.node && settings().same_node))) {
             explain(attempt([&] {
-                holds_.push_back(mapper.map(other, card.trial, 1).hold);
+                map(other, card.trial, 1);
                 member.mapped = true;
             }));
         }

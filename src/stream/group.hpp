@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "stream/offer.hpp"
 #include "stream/stream.hpp"
 
 namespace ucxvmm::stream {
@@ -32,6 +33,10 @@ class Group : Immovable {
 
     // Whether our kernels can write that rank's device staging.
     [[nodiscard]] bool maps(int other) const { return member(other).mapped; }
+    // Throws if it cannot be mapped.
+    Block map(int other, const Offer& offered, std::int64_t size) {
+        return mapper_.map(other, offered, size);
+    }
     // Whether each rank's can write that of all.
     [[nodiscard]] bool all_map() const { return all_map_; }
     // How many blocks of a kernel may wait, so that those of all ranks leave half a GPU alone.
@@ -69,6 +74,7 @@ class Group : Immovable {
 
     int comm_;
     std::shared_ptr<Stream> stream_;
+    Mapper mapper_;
     std::vector<Member> members_;
     std::vector<Hold> holds_;
     bool all_on_streams_ = true;

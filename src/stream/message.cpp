@@ -23,8 +23,8 @@ void add_through_host(Work& work, const Message& message, Topic topic, int tag,
     const Range staged = work.stage(message.size());
     std::vector<Action> actions;
     if (message.sending) {
-        actions = {work.pack(message.buffer, staged),
-                   work.group->send(topic, message.rank, tag, staged)};
+        work.pack(message.buffer, staged);
+        actions = {work.group->send(topic, message.rank, tag, staged)};
         actions.back().synchronous = message.synchronous;
     } else {
         // A first run may turn out to have another size.

@@ -20,6 +20,14 @@ Block Mapper::map(int rank, const Offer& offered, std::int64_t size) {
     if (rank == own_rank_) {
         return {offered.address, nullptr};
     }
+    // An arena that takes a new slab has freed those that were empty. Ids only grow.
+    std::set<std::uint64_t>& ids = ids_[rank];
+    if (!ids.empty() && slab.id > *ids.rbegin()) {
+        for (const std::uint64_t id : std::exchange(ids, {})) {
+            imports_.forget(static_cast<std::uint32_t>(rank), id);
+        }
+    }
+    ids.insert(slab.id);
     const peer::Import mapped =
         imports_.map(static_cast<std::uint32_t>(rank), slab, context_).value_or(peer::Import{});
     return {mapped.address + (offered.address - slab.addresses.begin), mapped.hold};

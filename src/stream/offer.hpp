@@ -1,6 +1,9 @@
 // Blocks of our device memory that the kernels of a peer on this node write.
 #pragma once
 
+#include <map>
+#include <set>
+
 #include "peer/imports.hpp"
 #include "stream/arena.hpp"
 
@@ -14,7 +17,8 @@ struct Offer {
 
 Offer offer(const Block& block);
 
-// Maps the blocks of several offers, each slab once.
+// Keeps the slabs of a communicator's peers mapped, since closing one is put off while a graph
+// lives.
 class Mapper {
   public:
     Mapper(int own_rank, cuda::ContextPtr context)
@@ -26,7 +30,8 @@ class Mapper {
   private:
     int own_rank_;
     cuda::ContextPtr context_;
-    peer::Imports imports_;
+    peer::Imports imports_{peer::Imports::kCapacity, peer::Imports::Room::always};
+    std::map<int, std::set<std::uint64_t>> ids_;  // by rank
 };
 
 }  // namespace ucxvmm::stream

@@ -72,9 +72,10 @@ void Pairing::check(const End& end) {
     }
 }
 
-void Pairing::add_on_device(Work& work, const End& end, Mapper& mapper) {
+void Pairing::add_on_device(Work& work, const End& end) {
     const Message& own = end.message;
-    const Block theirs = mapper.map(own.rank, end.theirs.offer, block_bytes(own, !own.sending));
+    const Block theirs =
+        work.group->map(own.rank, end.theirs.offer, block_bytes(own, !own.sending));
     work.keep(theirs.hold);
     work.keep(end.block.hold);
     const std::int64_t counter = work.next_counter();
@@ -85,7 +86,7 @@ void Pairing::add_on_device(Work& work, const End& end, Mapper& mapper) {
     work.count(Route::relay, own.size(), own.sending);
 }
 
-WorkPtr Pairing::finish(Mapper& mapper) {
+WorkPtr Pairing::finish() {
     std::ranges::for_each(ends_, check);
     // In a collective, nothing waits for an empty message.
     ends_.remove_if([](const End& end) { return end.message.tag < 0 && end.message.size() == 0; });
@@ -94,7 +95,7 @@ WorkPtr Pairing::finish(Mapper& mapper) {
         work->reserve_counters(std::ssize(ends_));
         for (const End& end : ends_) {
             if (end.ours.offer.address != 0 && end.theirs.offer.address != 0) {
-                add_on_device(*work, end, mapper);
+                add_on_device(*work, end);
             } else {
                 add_through_host(
                     *work, end.message, Topic::later_run,
@@ -102,9 +103,10 @@ WorkPtr Pairing::finish(Mapper& mapper) {
             }
         }
         return work;
-    } catch (...) {  // of which the other ends know nothing
-        for (const End& end : ends_) {
-            group_->stream().keep_for_good(end.block.hold);
+    } catch (...) {
+        // The ranks of a collective compare their outcomes. Any other peer would wait for ever.
+        if (!ends_.empty() && ends_.front().message.tag >= 0) {
+            group_->service->fail(current_failure().cause);
         }
         throw;
     }

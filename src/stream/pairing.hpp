@@ -5,7 +5,6 @@
 #include <list>
 
 #include "stream/message.hpp"
-#include "stream/offer.hpp"
 
 namespace ucxvmm::stream {
 
@@ -19,7 +18,7 @@ class Pairing : Immovable {
     void send_notes();
     [[nodiscard]] bool has_notes() const;
     // Throws if two ends do not fit, or one has failed.
-    WorkPtr finish(Mapper& mapper);
+    WorkPtr finish();
 
   private:
     struct Note {
@@ -38,7 +37,7 @@ class Pairing : Immovable {
     };
 
     static void check(const End& end);
-    static void add_on_device(Work& work, const End& end, Mapper& mapper);
+    static void add_on_device(Work& work, const End& end);
 
     GroupPtr group_;
     std::list<End> ends_;

@@ -77,12 +77,12 @@ void Streams::define(int comm, int request, Message message, bool persistent) {
 }
 
 // The peers may need this rank's progress before they come to their own call.
-void Streams::pair(Request& request, Pairing& pairing, Mapper& mapper) const {
+void Streams::pair(Request& request, Pairing& pairing) const {
     while (!pairing.has_notes()) {
         job_.poll(0);
         std::this_thread::yield();
     }
-    request.failure = attempt([&] { request.work = pairing.finish(mapper); });
+    request.failure = attempt([&] { request.work = pairing.finish(); });
 }
 
 void Streams::define_exchange(int comm, int request, const std::function<void(Pairing&)>& add_to) {
@@ -92,8 +92,7 @@ void Streams::define_exchange(int comm, int request, const std::function<void(Pa
         Pairing pairing(made.group);
         add_to(pairing);
         pairing.send_notes();
-        Mapper mapper(made.group->rank, made.group->stream().context());
-        pair(made, pairing, mapper);
+        pair(made, pairing);
         agree(*made.group, made.failure);
     }
 }
@@ -265,13 +264,10 @@ void Streams::wait(std::span<const int> handles, void* statuses) {
         }
     }
     Status status;
-    std::map<const Group*, Mapper> mappers;
     for (Request* request : requests) {
         if (const auto pairing = std::move(request->pairing)) {
-            const Group& all = *request->group;
-            all.stream().retire(std::exchange(request->work, nullptr));
-            pair(*request, *pairing,
-                 mappers.try_emplace(&all, all.rank, all.stream().context()).first->second);
+            request->group->stream().retire(std::exchange(request->work, nullptr));
+            pair(*request, *pairing);
             status.keep_first(request->failure);
         }
     }

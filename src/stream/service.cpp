@@ -109,7 +109,6 @@ void Service::disconnect() {
     context_.reset();
 }
 
-// No call is left to return the failure, and the stream would wait for ever.
 void Service::fail(const std::string& cause) const {
     end_process(
         text("rank ", rank_, " ends, since work on a CUDA stream has failed: ", cause).c_str());

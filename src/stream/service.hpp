@@ -107,6 +107,9 @@ class Service : Immovable {
     void watch(kernel::Board* board);
     void unwatch(kernel::Board* board);
 
+    // For where a stream would wait for ever. Ends the process.
+    [[noreturn]] void fail(const std::string& cause) const;
+
     // From now on a peer may be gone.
     void halt();
     // Ends the UCP context, though a graph may keep this object.
@@ -122,7 +125,6 @@ class Service : Immovable {
     bool is_over(Task& task) const;
     ucp_ep_h endpoint(Remote& remote);
     void log_stalls() const;
-    [[noreturn]] void fail(const std::string& cause) const;
 
     int rank_;
     std::unique_ptr<ucp_context, void (*)(ucp_context_h)> context_{nullptr, ucp_cleanup};

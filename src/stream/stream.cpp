@@ -68,7 +68,11 @@ Stream::~Stream() {
 }
 
 Stream::Call::Call(Stream& its_stream)
-    : stream(its_stream), current_(stream.own_context_), graph_(cuda::graph_of(stream.handle_)) {}
+    : stream(its_stream), current_(stream.own_context_), graph_(cuda::graph_of(stream.handle_)) {
+    if (stream.handle_ == CU_STREAM_PER_THREAD && stream.maker_ != std::this_thread::get_id()) {
+        throw Error(Code::argument, "the stream is cudaStreamPerThread of another thread");
+    }
+}
 
 void Stream::Call::launch(Kernel kernel, std::uint32_t blocks, kernel::Frame& parameters) const {
     const auto timeout = static_cast<std::uint64_t>(settings().stream_timeout) * kSecond;

@@ -80,6 +80,7 @@ class Stream final : cuda::Waiter, public std::enable_shared_from_this<Stream>, 
     [[nodiscard]] bool may_be_waiting() const override;
 
     CUstream handle_;
+    std::thread::id maker_ = std::this_thread::get_id();
     CUcontext own_context_;  // a green context differs from the one that owns its memory
     std::shared_ptr<Service> service_;
     exec::Module module_;

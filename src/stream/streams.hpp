@@ -65,7 +65,7 @@ class Streams : Immovable {
     std::vector<std::shared_ptr<Stream>> live_streams();
 
     static void prepare(Request& request, const Stream::Call& call);
-    void pair(Request& request, Pairing& pairing, Mapper& mapper) const;
+    void pair(Request& request, Pairing& pairing) const;
     void report(const Request& request, void* statuses, int index) const;
 
     const ucxvmm_job& job_;

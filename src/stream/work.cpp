@@ -87,14 +87,23 @@ Range Work::stage(std::int64_t bytes) {
     return {block.address, block.address + bytes};
 }
 
-Action Work::pack(const Buffer& buffer, Range staged) {
+void Work::pack(const Buffer& buffer, Range staged) {
     copy(Phase::start, buffer, !buffer.on_host, {staged.begin});
-    return {.function = [buffer, staged, skipped = buffer.gpu_addresses()](const ucxvmm_arrival&) {
-        if (buffer.on_host) {
-            layout::pack(buffer.layout, {0, staged.size()}, layout::pointer_to(staged.begin),
-                         skipped);
-        }
-    }};
+    if (buffer.on_host) {
+        host_packs_.emplace_back(buffer, staged);
+    }
+}
+
+// In place, one task's receive overwrites what another sends. Their flags are set in any order, so
+// whichever begins a run packs for all.
+void Work::pack_on_host(std::uint64_t run) {
+    if (std::exchange(packed_run_, run) == run) {
+        return;
+    }
+    for (const auto& [buffer, staged] : host_packs_) {
+        layout::pack(buffer.layout, {0, staged.size()}, layout::pointer_to(staged.begin),
+                     buffer.gpu_addresses());
+    }
 }
 
 // The kernel is queued before the length is known. So it writes all, from staging that began as a
@@ -119,6 +128,9 @@ void Work::add_task(std::vector<Action> actions, kernel::Awaited awaited) {
     const std::int64_t counter = next_counter();
     add_flags({layout::address_of(&gate->started), 0, counter},
               {layout::address_of(&gate->done), 0, counter, awaited});
+    actions.insert(actions.begin(), {.function = [this, gate](const ucxvmm_arrival&) {
+                       pack_on_host(gate->done + 1);
+                   }});
     Task& task = tasks_.emplace_back(group->service, std::move(actions), gate);
     if (lasting) {
         task.submit();

@@ -38,9 +38,10 @@ class Work : Immovable {
 
     // The rest is for data that passes through the host. Pinned memory for it:
     Range stage(std::int64_t bytes);
-    // These give the kernels their part, and return that of the CPU.
-    Action pack(const Buffer& buffer, Range staged);
-    // If less may arrive than there is room for, the rest of the buffer keeps its bytes.
+    // Before any of the tasks.
+    void pack(const Buffer& buffer, Range staged);
+    // Gives the kernels their part, and returns that of the CPU. If less may arrive than there is
+    // room for, the rest of the buffer keeps its bytes.
     Action unpack(const Buffer& buffer, Range staged, bool may_be_short = false);
     // Has the service do these between the start and the end of the wait.
     void add_task(std::vector<Action> actions, kernel::Awaited awaited);
@@ -75,6 +76,7 @@ class Work : Immovable {
                                           std::span<const WorkPtr> works);
     Part& part(Phase phase) { return parts_.at(static_cast<std::size_t>(phase)); }
     void launched(Phase phase);
+    void pack_on_host(std::uint64_t run);
 
     std::uint64_t serial_;
     std::vector<Hold> holds_;
@@ -83,6 +85,8 @@ class Work : Immovable {
     std::array<Part, 2> parts_;
     std::vector<Traffic> traffic_;
     std::deque<KnownStep> steps_;
+    std::vector<std::pair<Buffer, Range>> host_packs_;
+    std::uint64_t packed_run_ = 0;  // the service's
     std::list<Task> tasks_;
 };
 

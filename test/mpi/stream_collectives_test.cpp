@@ -225,6 +225,24 @@ TEST_F(StreamExchanges, AllToAllsInEveryForm) {
     });
 }
 
+// Rank 0 is late, so what it is to receive has come before it sends.
+TEST_F(StreamCollectives, InPlaceOnTheHostSendsBeforeItOverwrites) {
+    const Numbers<int> blocks(counting(100 * rank(), ranks()), Kind::host);
+    Requests requests;
+    EXPECT_OK(MPI_Alltoall_init(MPI_IN_PLACE, 0, MPI_INT, blocks.data(), 1, MPI_INT, stream,
+                                MPI_INFO_NULL, requests.add()));
+    requests.run();
+    requests.run();
+    stream.sync();
+    std::optional<SlowGpu> slow;
+    if (rank() == 0) {
+        slow.emplace();
+    }
+    requests.run();
+    stream.sync();
+    EXPECT_EQ(blocks.get(), counting(rank(), ranks(), 100));
+}
+
 // With few ranks, both neighbours along an axis are the same one, or the rank itself.
 TEST_F(StreamExchanges, NeighboursOnAGrid) {
     std::array<int, 3> dims{};

@@ -28,6 +28,15 @@ TEST_F(StreamEndings, AMessageIsTooLong) {
     stream.sync();
 }
 
+TEST_F(StreamEndings, APeersStagingCannotBeMapped) {
+    const Array array(Kind::device, Type(MPI_BYTE, 3 << 20));
+    Requests requests;
+    rank() == 0 ? requests.send(array, 1, 0, stream) : requests.receive(array, 0, 0, stream);
+    const Failing failing("cuIpcOpenMemHandle");
+    requests.run();
+    requests.run();
+}
+
 // Nothing here waits for the stream. The bytes are checked, and the graph is destroyed, at exit.
 TEST(StreamEnding, FinalizeCompletesWhatIsQueued) {
     static std::array<int, 2> words = {rank(), -1};

@@ -1,5 +1,6 @@
 // Messages on a CUDA stream that are matched anew, and MPI's ordinary calls beside them.
 #include <array>
+#include <thread>
 
 #include "test/mpi/on_stream.hpp"
 
@@ -265,6 +266,17 @@ TEST_F(StreamMessages, BadArgumentsAreNamed) {
     EXPECT_TRUE(says(MPIX_Stream_create(info, &made), "MPIX_Info_set_hex"));
     MPI_Info_set(info, "value", "0x12");
     EXPECT_TRUE(says(MPIX_Stream_create(info, &made), "MPIX_Info_set_hex"));
+
+    CUstream per_thread = CU_STREAM_PER_THREAD;
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPIX_Info_set_hex(info, "value", &per_thread, sizeof(void*));
+    EXPECT_OK(MPIX_Stream_create(info, &made));
+    EXPECT_OK(MPIX_Stream_comm_create(MPI_COMM_SELF, made, &comm));
+    const auto send = [&] { return MPIX_Send_enqueue(&word, 1, MPI_INT, MPI_PROC_NULL, 0, comm); };
+    EXPECT_OK(send());
+    std::thread([&] { EXPECT_TRUE(says(send(), "of another thread")); }).join();
+    MPI_Comm_free(&comm);
+    MPIX_Stream_free(&made);
     MPI_Info_free(&info);
 }
 

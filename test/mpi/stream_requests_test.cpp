@@ -297,6 +297,38 @@ TEST_F(StreamRequests, GiveBackAllThatTheyTook) {
     EXPECT_LT(after.device - before.device, ranks() * (std::int64_t{32} << 20));
 }
 
+// Nothing can be unmapped meanwhile, and each new mapping would count against a bound.
+TEST_F(StreamRequests, ComeAndGoWhileAGraphLives) {
+    NEEDS_SIMULATED_DRIVER("which counts calls");
+    Ring kept(stream);
+    kept.step();
+    const Graph graph(stream.cuda, [&] { kept.step(); });
+    const long opened = SIMULATED(cuSimCalls)("cuIpcOpenMemHandle");
+    for (int round = 0; round < 3; ++round) {
+        Ring ring(stream);
+        ring.step();
+        ring.step();
+        EXPECT_TRUE(ring.has_taken(2));
+    }
+    EXPECT_EQ(SIMULATED(cuSimCalls)("cuIpcOpenMemHandle"), opened);
+}
+
+TEST_F(StreamRequests, TakeNewStagingAsTheyGrow) {
+    for (const int bytes : {1 << 20, 3 << 20, kSmall}) {
+        Array from(Kind::device, Type(MPI_BYTE, bytes));
+        const Array to(Kind::device, from.type);
+        Requests requests;
+        requests.send(from, next, 0, stream);
+        requests.receive(to, previous, 0, stream);
+        requests.run();
+        stream.sync();
+        from.refill(seed(rank(), 1));
+        requests.run();
+        stream.sync();
+        EXPECT_TRUE(to.holds(message_of(from.type, seed(previous, 1))));
+    }
+}
+
 TEST_F(StreamRequests, MayStillBeStartedFromTheHost) {
     Ring ring(stream);
     ring.step();
@@ -311,6 +343,7 @@ TEST_F(StreamRequests, MayStillBeStartedFromTheHost) {
 }
 
 TEST_F(StreamRequests, SizesThatDifferAreAnErrorAtBothEnds) {
+    TearDown();  // only the stream's communicator returns errors
     for (const int received : {kSmall - 8, kSmall + 8}) {
         const Array from(Kind::device, Type(MPI_BYTE, kSmall));
         const Array to(Kind::device, Type(MPI_BYTE, received));
@@ -322,6 +355,12 @@ TEST_F(StreamRequests, SizesThatDifferAreAnErrorAtBothEnds) {
             EXPECT_TRUE(says(MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE), "sizes do not match"));
             EXPECT_TRUE(says(MPIX_Start_enqueue(&request), "sizes do not match"));
         }
+        stream.sync();
+        Requests again;
+        again.send(from, next, 0, stream);
+        again.receive(to, previous, 0, stream);
+        EXPECT_OK(again.start());
+        EXPECT_TRUE(says(again.wait(), "sizes do not match"));
         stream.sync();
     }
 }

@@ -32,6 +32,10 @@ a_message_that_is_too_long_ends_the_job() {
     aborts_with 'with tag 5 is longer than the 4 bytes' 2 "$mpi_tests" --gtest_filter='StreamEndings.AMessageIsTooLong'
 }
 
+staging_that_cannot_be_mapped_ends_the_job() {
+    aborts_with 'cuIpcOpenMemHandle failed' 2 "$mpi_tests" --gtest_filter='StreamEndings.APeersStaging*'
+}
+
 finalize_completes_what_is_queued_and_is_silent() {
     local output
     output=$(UCX_TLS=tcp,self UCX_NET_DEVICES=lo mpi 3 'StreamEnding.*' 2>&1) || return
@@ -73,6 +77,7 @@ else
     echo "SKIP fortran_starts_a_request_on_a_stream: needs an MPICH with Fortran"
 fi
 if [[ $driver == simulated ]]; then
+    check staging_that_cannot_be_mapped_ends_the_job
     check the_flag_protocol_holds_in_every_interleaving
 fi
 mpi 3 "$on_streams" && UCXVMM_SAME_NODE=off mpi 5 'StreamCollectives.*' && mpi 8 'StreamExchanges.Neighbours*' &&

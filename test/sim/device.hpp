@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -63,7 +64,7 @@ struct CUctx_st {
     std::list<CUevent_st> events;
     std::list<CUgraphExec_st> graphs;
 
-    // Null stands for the default stream.
+    // Null stands for the default stream, and so does that of each thread.
     std::shared_ptr<CUstream_st> stream(CUstream handle);
     void drain();
 };
@@ -76,6 +77,9 @@ int device_count();
 int physical_device(int ordinal);
 // CUDA_SIM_PEER_ACCESS=0 keeps the devices apart.
 bool can_reach(int ordinal, int physical);
+
+// As cuSimDelay has set it.
+std::chrono::microseconds delay();
 
 // Throws unless the thread has a working context.
 CUcontext current_context();

@@ -71,7 +71,7 @@ struct Team {
 
     template <class Function>
     static void each(Function function) {
-        for (std::uint32_t thread = 0; thread < kernel::kThreads; ++thread) {
+        for (std::uint32_t thread = kernel::kThreads; thread-- > 0;) {
             function(thread);
         }
     }
@@ -89,6 +89,7 @@ struct Team {
     }
     void release(std::int64_t address, std::uint64_t value) const {
         std::atomic_ref(own_memory.word<std::uint64_t>(address)) = value;
+        std::this_thread::sleep_for(sim::delay() / 10);  // so that one flag is seen before the next
     }
 
     static std::uint64_t now() {

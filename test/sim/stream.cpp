@@ -13,12 +13,16 @@ using sim::require;
 namespace {
 
 thread_local CUstream running = nullptr;
-constinit std::atomic<int> delay = 0;
+constinit std::atomic<int> delay_microseconds = 0;
 
 }  // namespace
 
 void cuSimDelay(int microseconds) {
-    delay = microseconds;
+    delay_microseconds = microseconds;
+}
+
+std::chrono::microseconds sim::delay() {
+    return std::chrono::microseconds(delay_microseconds);
 }
 
 void CUstream_st::count_as_done() {
@@ -72,7 +76,7 @@ void CUstream_st::run() {
         }
         std::function<void()> work = std::move(queue_.front());
         lock.unlock();
-        std::this_thread::sleep_for(std::chrono::microseconds(30 + delay));
+        std::this_thread::sleep_for(std::chrono::microseconds(30) + sim::delay());
         try {
             if (context->fault == CUDA_SUCCESS) {
                 work();
@@ -91,7 +95,7 @@ void CUstream_st::run() {
 std::shared_ptr<CUstream_st> CUctx_st::stream(CUstream handle) {
     const std::lock_guard lock(mutex);
     const auto found = std::find_if(streams.begin(), streams.end(), [&](const auto& one) {
-        return handle == nullptr || one.get() == handle;
+        return handle == nullptr || handle == CU_STREAM_PER_THREAD || one.get() == handle;
     });
     require(found != streams.end(), CUDA_ERROR_INVALID_HANDLE);
     return *found;

@@ -5,6 +5,9 @@
 
 #include "mpiimpl.h"
 
+/* That of the first request, whose handler gets the errors of a start or a wait on a stream. */
+MPIR_Comm* MPIDI_UCXVMM_comm_of(int count, const MPI_Request* handles);
+
 #ifdef HAVE_CH4_NETMOD_UCXVMM
 __typeof__(MPIR_Localcopy) MPIDI_UCXVMM_copy_to_self;
 __typeof__(MPID_Startall) MPIDI_UCXVMM_startall;

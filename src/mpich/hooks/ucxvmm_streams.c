@@ -32,11 +32,16 @@ static void hold(const ucxvmm_reduction* reduction, bool taking) {
     }
 }
 
-/* MPICH lets go of this lock around the program's function. */
+/* MPICH lets go of this lock around a function of the program's. */
 static bool reduce(const ucxvmm_reduction* reduction, const void* in, void* inout, int64_t count) {
-    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    const bool locks = !HANDLE_IS_BUILTIN(reduction->op);
+    if (locks) {
+        MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    }
     const int error = MPIDI_UCXVMM_reduce_by_cpu(in, inout, count, reduction->type, reduction->op);
-    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    if (locks) {
+        MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    }
     return error == MPI_SUCCESS;
 }
 
