@@ -1,4 +1,7 @@
 // One-sided calls. Each rank reaches into the window of the next.
+#include <random>
+#include <thread>
+
 #include "test/mpi/group.hpp"
 #include "test/mpi/window.hpp"
 
@@ -278,7 +281,7 @@ TEST_F(Windows, LongAccumulatesTakeTheRoutesOfMessages) {
 TEST_F(Windows, LongAccumulatesKeepTheirPlaceAmongOthers) {
     constexpr int kCount = 5000;
     std::vector<int> places = counting(0, kCount);
-    std::swap(places[1], places[kCount / 2]);
+    std::shuffle(places.begin(), places.end(), std::minstd_rand(static_cast<unsigned>(rank()) + 1));
     const Type shuffled =
         Type::make(MPI_Type_create_indexed_block, kCount, 1, places.data(), MPI_INT);
     const Numbers twos(counting(2, kCount, 0));
@@ -291,6 +294,8 @@ TEST_F(Windows, LongAccumulatesKeepTheirPlaceAmongOthers) {
             MPI_Accumulate(threes.data(), kCount, MPI_INT, next, 0, 1, shuffled, MPI_SUM, window);
             MPI_Accumulate(twos.data(), kCount, MPI_INT, next, 0, kCount, MPI_INT, MPI_PROD,
                            window);
+            // A direct operand arrives meanwhile, and the first one's data does not.
+            std::this_thread::sleep_for(std::chrono::milliseconds(rank() == 0 ? 50 : 0));
             MPI_Fetch_and_op(threes.data(), &seen, MPI_INT, next, 0, MPI_SUM, window);
             MPI_Accumulate(twos.data(), kCount, MPI_INT, next, 0, kCount, MPI_INT, MPI_PROD,
                            window);
