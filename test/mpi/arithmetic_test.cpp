@@ -206,12 +206,27 @@ std::uint64_t expect_located(MPI_Datatype type, MPI_Op op, const Case& how) {
     return traffic.on("local").launches;
 }
 
+// For the calls that have no communicator.
+void handle_errors_by(MPI_Errhandler handler) {
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
+}
+
+// Fortran's types do not, in an MPICH that was built without it.
+bool exists(MPI_Datatype type) {
+    int size = 0;
+    handle_errors_by(MPI_ERRORS_RETURN);
+    const int error = MPI_Type_size(type, &size);
+    handle_errors_by(MPI_ERRORS_ARE_FATAL);
+    return error == MPI_SUCCESS && size > 0;
+}
+
 // An operand with padding is packed first. A host copy would take three kernels.
 TEST(Arithmetic, PairsAreComparedInAKernel) {
     for (const MPI_Datatype type :
          {MPI_2INT, MPI_SHORT_INT, MPI_LONG_INT, MPI_FLOAT_INT, MPI_DOUBLE_INT, MPI_2INTEGER,
           MPI_2REAL, MPI_2DOUBLE_PRECISION}) {
-        if (type == MPI_DATATYPE_NULL) {  // an MPICH without Fortran
+        if (!exists(type)) {
             continue;
         }
         const bool padded = Type(type).extent() > static_cast<MPI_Aint>(Type(type).bytes());
@@ -252,10 +267,10 @@ TEST(Arithmetic, PairsAccumulateInAKernel) {
 TEST(Arithmetic, AnOperationThatDoesNotFitItsTypeIsRefused) {
     const Numbers in(std::vector{1.0});
     const Numbers inout(std::vector{2.0});
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    handle_errors_by(MPI_ERRORS_RETURN);
     EXPECT_EQ(class_of(MPI_Reduce_local(in.data(), inout.data(), 1, MPI_DOUBLE, MPI_BXOR)),
               MPI_ERR_OP);
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    handle_errors_by(MPI_ERRORS_ARE_FATAL);
     EXPECT_EQ(inout.get(), std::vector{2.0});
 }
 

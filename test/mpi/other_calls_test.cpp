@@ -221,7 +221,7 @@ TEST_F(Partitioned, MessagesGoToOneselfToo) {
     const Array from(Kind::device, Type::strided(kLarge).times(2), 1);
     const Array to(Kind::device, from.type);
     const Traffic traffic;
-    std::array requests = {prepare(from, true, rank()), prepare(to, false, rank())};
+    std::array requests = {prepare(from, true, peer ^ 1), prepare(to, false, peer ^ 1)};
     start(requests[0], true);
     start(requests[1], false);
     for (MPI_Request& request : requests) {
