@@ -29,7 +29,8 @@ UCXVMM_KERNEL_CODE Word16 load_span(const Memory& memory, std::int64_t address, 
     for (std::uint32_t at = 0; at < span.bytes; at += span.grain) {
         with_word(span.grain, [&]<class Word>() {
             if constexpr (sizeof(Word) < 16) {
-                const std::uint64_t bits = memory.template load<Word>(address + span.offset(at));
+                const auto bits =
+                    std::uint64_t{memory.template load<Word>(address + span.offset(at))};
                 word.low |= at < 8 ? bits << (at % 8 * 8) : 0;
                 word.high |= at < 8 ? 0 : bits << (at % 8 * 8);
             }

@@ -22,7 +22,7 @@
 
 namespace ucxvmm::link {
 
-inline constexpr std::uint8_t kWireVersion = 6;
+inline constexpr std::uint8_t kWireVersion = 7;
 inline constexpr std::int64_t kEagerBytes = UCXVMM_EAGER_BYTES;
 
 // A VCI of a rank.

@@ -83,7 +83,8 @@ class OnStream : public testing::Test {
 
     // The seed of what a rank sends in a round.
     static std::uint64_t seed(int sender, int round, int message = 0) {
-        return static_cast<std::uint64_t>(1 + sender + 10 * round + 1000 * message);
+        const int number = 1 + sender + 10 * round + 1000 * message;
+        return static_cast<std::uint64_t>(number);
     }
 
     const int next = (rank() + 1) % ranks();

@@ -10,8 +10,9 @@ namespace {
 class StreamCollectives : public OnStream {
   protected:
     // Queued twice, and then replayed twice.
-    void in_rounds(const StreamComm& on, const std::function<void(int)>& fill,
-                   const std::function<void()>& queue, const std::function<void(int)>& verify) {
+    static void in_rounds(const StreamComm& on, const std::function<void(int)>& fill,
+                          const std::function<void()>& queue,
+                          const std::function<void(int)>& verify) {
         std::optional<Graph> graph;
         for (int round = 0; round < 4; ++round) {
             SCOPED_TRACE(round);
@@ -192,10 +193,9 @@ class StreamExchanges : public StreamCollectives {
                 },
                 [&] { queued.run(); },
                 [&](int /*round*/) {
-                    const std::vector<int> before = host_out;
                     EXPECT_OK(MPI_Start(reference.all.data()));
                     EXPECT_OK(MPI_Wait(reference.all.data(), MPI_STATUS_IGNORE));
-                    EXPECT_NE(host_out, before);
+                    EXPECT_NE(host_out, counting(-kInts * (1 + rank()), kInts));
                     EXPECT_EQ(out.get(), host_out);
                 });
         }

@@ -14,7 +14,7 @@ TEST_F(StreamEndings, APeerNeverStarts) {
     if (rank() == 0) {
         EXPECT_OK(MPIX_Recv_enqueue(word.data(), 1, MPI_INT, 1, 42, stream, MPI_STATUS_IGNORE));
         if (cuStreamSynchronize(stream.cuda) != CUDA_SUCCESS) {
-            MPI_Abort(MPI_COMM_WORLD, 1);
+            std::abort();
         }
     }
     MPI_Barrier(MPI_COMM_WORLD);
