@@ -264,7 +264,7 @@ TEST_F(StreamMessages, BadArgumentsAreNamed) {
     EXPECT_TRUE(says(MPIX_Stream_create(info, &made), "must be cudaStream_t"));
     MPI_Info_set(info, "type", "cudaStream_t");
     EXPECT_TRUE(says(MPIX_Stream_create(info, &made), "MPIX_Info_set_hex"));
-    MPI_Info_set(info, "value", "0x12");
+    MPI_Info_set(info, "value", "0x007f1234567890");
     EXPECT_TRUE(says(MPIX_Stream_create(info, &made), "MPIX_Info_set_hex"));
 
     CUstream per_thread = CU_STREAM_PER_THREAD;

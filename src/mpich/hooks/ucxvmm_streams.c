@@ -56,13 +56,13 @@ static ucxvmm_stream* ours(const MPIR_Stream* stream) {
 }
 
 static int open_stream(const char* type, const char* value, ucxvmm_stream** opened) {
-    void* handle = NULL;
+    void* handle[2] = {NULL}; /* MPICH 5.0 may write past it before it finds the value too long */
     if (strcmp(type, "cudaStream_t") != 0) {
         return MPIDI_UCXVMM_error_of_class(MPI_ERR_INFO_VALUE,
                                            "the type of a GPU stream must be cudaStream_t");
     }
-    if (!value || strlen(value) != 2 * sizeof(handle) ||
-        MPIR_Info_decode_hex(value, &handle, sizeof(handle))) {
+    if (!value || value[strspn(value, "0123456789abcdefABCDEF[]")] != 0 ||
+        MPIR_Info_decode_hex(value, handle, sizeof(handle[0]))) {
         return MPIDI_UCXVMM_error_of_class(
             MPI_ERR_INFO_VALUE,
             "the key \"value\" must hold the cudaStream_t, set by MPIX_Info_set_hex");
@@ -72,7 +72,7 @@ static int open_stream(const char* type, const char* value, ucxvmm_stream** open
                                   "a CUDA stream needs MPIR_CVAR_ENABLE_GPU=1");
     }
     const int error = start_streams();
-    return error ? error : MPIDI_UCXVMM_check(ucxvmm_stream_open(handle, opened));
+    return error ? error : MPIDI_UCXVMM_check(ucxvmm_stream_open(handle[0], opened));
 }
 
 /* MPICH would take a misspelt type for a stream of the host's, and stops the job at HIP's. */
