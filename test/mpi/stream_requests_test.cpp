@@ -263,6 +263,7 @@ TEST_F(StreamRequests, AGraphOutlivesItsRequestsAndCommunicator) {
     Ring ring(stream);
     ring.step();
     const Graph graph(stream.cuda, [&] { ring.step(); });
+    stream.sync();
     ring.requests.free();
     Ring usurper(stream);
     usurper.step();
@@ -271,10 +272,10 @@ TEST_F(StreamRequests, AGraphOutlivesItsRequestsAndCommunicator) {
     usurper.requests.free();
     stream.free();
     const StreamComm later;
-    for (int replay = 0; replay < 4; ++replay) {
+    for (int replay = 0; replay < 5; ++replay) {
         graph.launch();
     }
-    EXPECT_TRUE(ring.has_taken(5));
+    EXPECT_TRUE(ring.has_taken(6));
 }
 
 TEST_F(StreamRequests, GiveBackAllThatTheyTook) {
