@@ -25,6 +25,7 @@ std::string_view best_route(Place place, Kind kind) {
 }
 
 std::string warning_for(const Group& group) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a group has members, and so an example
     const auto& [route, cause, failure] = *group.example.outcome;
     const std::string best(best_route(group.place, group.example.kind));
     if (route.empty()) {

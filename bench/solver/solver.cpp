@@ -48,6 +48,7 @@ std::vector<int> parse_subject(const std::string& subject, const std::string& fo
     const std::vector<std::string> names = split(form, '/');
     require(words.size() == names.size(), "'" + subject + "' is not " + form);
     std::vector<int> numbers;
+    numbers.reserve(words.size());
     for (std::size_t i = 0; i < words.size(); ++i) {
         numbers.push_back(parse_number(words[i], 1, "a positive number, for " + names[i]));
     }

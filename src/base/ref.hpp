@@ -26,6 +26,7 @@ class Ref {
         return *this;
     }
     ~Ref() {
+        // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): it does not follow the count
         if (object_ != nullptr && --object_->references == 0) {
             delete object_;
         }

@@ -51,6 +51,7 @@ Layout build_darray(Arguments in, const Element& element) {
     const Numbers blocks = in.take(count);
     const Numbers processes = in.take(count);
     std::vector<layout::DistributedAxis> axes;
+    axes.reserve(sizes.size());
     for (std::size_t i = 0; i < sizes.size(); ++i) {
         axes.push_back({sizes[i], static_cast<layout::Distribution>(distributions[i]), blocks[i],
                         processes[i]});

@@ -218,6 +218,9 @@ int run(std::span<char*> arguments) {
     }
     // UCX writes its warnings to standard output.
     const int output = dup(STDOUT_FILENO);
+    if (output < 0) {
+        throw Error(Code::argument, "the standard output is closed");
+    }
     dup2(STDERR_FILENO, STDOUT_FILENO);
     const Json all = report(check);
     static_cast<void>(std::fflush(stdout));

@@ -92,7 +92,7 @@ Type::Type(MPI_Datatype predefined, int how_many)
 Type Type::adopt(MPI_Datatype made) {
     MPI_Type_commit(&made);
     Type type(made);
-    type.handle_.reset(new MPI_Datatype(made), [](MPI_Datatype* handle) {
+    type.handle_ = std::shared_ptr<MPI_Datatype>(new MPI_Datatype(made), [](MPI_Datatype* handle) {
         MPI_Type_free(handle);
         delete handle;
     });

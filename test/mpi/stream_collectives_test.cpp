@@ -172,7 +172,7 @@ class StreamExchanges : public StreamCollectives {
 
     using Init = std::function<int(const int* in, int* out, MPI_Comm comm, MPI_Request* request)>;
 
-    void compare(MPI_Comm parent, const Init& init) {
+    static void compare(MPI_Comm parent, const Init& init) {
         const StreamComm on(parent);
         for (const Kind kind : {Kind::device, kind_for(rank())}) {
             Numbers<int> in(counting(0, kInts), kind);

@@ -107,6 +107,7 @@ static int wait_for_requests(int count, void** arguments, double timeout, MPI_St
 static int query_request(void* argument, MPI_Status* status) {
     const struct staged* self = argument;
     hand_status(self->error ? 0 : MPIR_STATUS_GET_COUNT(self->status), status);
+    /* NOLINTNEXTLINE(clang-analyzer-core.FixedAddressDereference): MPICH passes a real one */
     status->MPI_SOURCE = status->MPI_TAG = MPI_UNDEFINED;
     return self->error;
 }
