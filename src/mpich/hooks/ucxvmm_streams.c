@@ -78,7 +78,8 @@ static int open_stream(const char* type, const char* value, ucxvmm_stream** open
 /* MPICH would take a misspelt type for a stream of the host's, and stops the job at HIP's. */
 int __wrap_MPIR_Stream_create_impl(MPIR_Info* info, MPIR_Stream** made) {
     const char* type = MPIR_Info_lookup(info, "type");
-    if (!type || (strncasecmp(type, "cu", 2) != 0 && strncasecmp(type, "hip", 3) != 0)) {
+    if (!type || (strncasecmp(type, "cuda", 4) != 0 && strcasecmp(type, "CUstream") != 0 &&
+                  strncasecmp(type, "hip", 3) != 0)) {
         return __real_MPIR_Stream_create_impl(info, made);
     }
     ucxvmm_stream* opened = NULL;
