@@ -7,7 +7,7 @@
 namespace kit {
 namespace {
 
-class StreamCollectives : public OnStream {
+class StreamGroups : public OnStream {
   protected:
     // Queued twice, and then replayed twice.
     static void in_rounds(const StreamComm& on, const std::function<void(int)>& fill,
@@ -32,7 +32,7 @@ class StreamCollectives : public OnStream {
     }
 };
 
-TEST_F(StreamCollectives, AllreduceTakesAnyLengthAndKind) {
+TEST_F(StreamGroups, AllreduceTakesAnyLengthAndKind) {
     for (const int count : {1, 3, 4099, 30'001}) {
         for (const Kind kind : {Kind::device, kind_for(rank() + count)}) {
             SCOPED_TRACE(testing::Message() << count << " of " << kind);
@@ -55,7 +55,7 @@ TEST_F(StreamCollectives, AllreduceTakesAnyLengthAndKind) {
     }
 }
 
-TEST_F(StreamCollectives, TheFirstAllreduceMayBeCapturedAndFeedTheNext) {
+TEST_F(StreamGroups, TheFirstAllreduceMayBeCapturedAndFeedTheNext) {
     const Numbers<std::int64_t> value({1});
     const Graph graph(stream.cuda, [&] {
         EXPECT_OK(
@@ -71,7 +71,7 @@ TEST_F(StreamCollectives, TheFirstAllreduceMayBeCapturedAndFeedTheNext) {
     EXPECT_EQ(value.get()[0], expected);
 }
 
-TEST_F(StreamCollectives, AllreduceGivesAllRanksTheSameBits) {
+TEST_F(StreamGroups, AllreduceGivesAllRanksTheSameBits) {
     std::vector<float> terms(1000);
     for (int i = 0; float& term : terms) {
         term = 1.0F / static_cast<float>(++i + 977 * rank());
@@ -85,7 +85,7 @@ TEST_F(StreamCollectives, AllreduceGivesAllRanksTheSameBits) {
     EXPECT_EQ(sum.get(), terms);
 }
 
-TEST_F(StreamCollectives, AllreduceTakesPairs) {
+TEST_F(StreamGroups, AllreduceTakesPairs) {
     struct Pair {
         double value;
         int index;
@@ -104,7 +104,7 @@ TEST_F(StreamCollectives, AllreduceTakesPairs) {
 }
 
 // An element is a string of digits and its length, with a gap between. They are joined in order.
-TEST_F(StreamCollectives, AllreduceTakesAUsersOperationThatIsFreedMeanwhile) {
+TEST_F(StreamGroups, AllreduceTakesAUsersOperationThatIsFreedMeanwhile) {
     const auto join = [](void* in, void* inout, int* /*count*/, MPI_Datatype* /*type*/) {
         const auto* first = static_cast<int*>(in);
         auto* second = static_cast<int*>(inout);
@@ -131,7 +131,7 @@ TEST_F(StreamCollectives, AllreduceTakesAUsersOperationThatIsFreedMeanwhile) {
     }
 }
 
-TEST_F(StreamCollectives, PersistentAllreducesCompleteInAnyOrder) {
+TEST_F(StreamGroups, PersistentAllreducesCompleteInAnyOrder) {
     constexpr int kLong = 20'001;
     Numbers<int> few({0, 0}, kind_for(rank()));
     Numbers<int> many(counting(0, kLong));
@@ -166,7 +166,7 @@ TEST_F(StreamCollectives, PersistentAllreducesCompleteInAnyOrder) {
 }
 
 // Runs a persistent collective on a stream, and compares with its run from the host.
-class StreamExchanges : public StreamCollectives {
+class StreamExchanges : public StreamGroups {
   protected:
     static constexpr int kInts = 4000;
 
@@ -226,7 +226,7 @@ TEST_F(StreamExchanges, AllToAllsInEveryForm) {
 }
 
 // Rank 0 is late, so what it is to receive has come before it sends.
-TEST_F(StreamCollectives, InPlaceOnTheHostSendsBeforeItOverwrites) {
+TEST_F(StreamGroups, InPlaceOnTheHostSendsBeforeItOverwrites) {
     const Numbers<int> blocks(counting(100 * rank(), ranks()), Kind::host);
     Requests requests;
     EXPECT_OK(MPI_Alltoall_init(MPI_IN_PLACE, 0, MPI_INT, blocks.data(), 1, MPI_INT, stream,
@@ -271,7 +271,7 @@ TEST_F(StreamExchanges, NeighboursOnAGrid) {
     MPI_Comm_free(&grid);
 }
 
-TEST_F(StreamCollectives, AFailureOfOneRankIsAnErrorOfAll) {
+TEST_F(StreamGroups, AFailureOfOneRankIsAnErrorOfAll) {
     const Numbers<int> values(counting(0, 4 * ranks()));
     const Reservation hole(kGranule);
     void* bad = rank() == 1 ? static_cast<void*>(hole.data()) : values.data();

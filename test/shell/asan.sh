@@ -13,7 +13,7 @@ failed_collectives() {
 
 # Pools keep nothing for reuse here, so a warm message does allocate.
 asan_jobs() {
-    mpi 2 "-FailedCollectives.*:Costs.*:$elsewhere" && failed_collectives &&
+    mpi 2 "-FailedCollectives.*:Costs.*:$elsewhere" && failed_collectives && mpi 2 "$on_streams-*.GiveBack*" &&
         UCXVMM_SAME_NODE=off mpi 2 '*Modes.*:Routes.*:Windows.*' &&
         mpi 2 '*/Faults.OfTheDriver*' && mpi 2 '*Faults.Of*Allocations*' && mpi 4 'Soak.*'
 }

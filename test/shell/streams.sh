@@ -1,8 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Communicators on CUDA streams, beyond the two ranks of the mpi suites. Sourced by test/run, which
-# sets the variables.
-
-readonly on_streams='StreamMessages.*:StreamRequests.*:StreamCollectives.*:StreamExchanges.*'
+# Communicators on CUDA streams. Sourced by test/run, which sets the variables.
 
 the_jacobi_graph_agrees_with_one_rank() {
     local ranks node
@@ -56,8 +53,8 @@ the_flag_protocol_holds_in_every_interleaving() {
 # Kernels of many blocks that wait, and then ranks of which only some map each other.
 on_other_gpus() {
     local filter
-    CUDA_SIM_WIDE=1 mpi 2 'StreamRequests.ASetMay*:StreamCollectives.*Allreduce*' || return
-    filter=--gtest_filter='StreamRequests.ASetMay*:StreamRequests.Replays*:StreamExchanges.*:StreamCollectives.Persistent*'
+    CUDA_SIM_WIDE=1 mpi 2 'StreamRequests.ASetMay*:StreamGroups.*Allreduce*' || return
+    filter=--gtest_filter='StreamRequests.ASetMay*:StreamRequests.Replays*:StreamExchanges.*:StreamGroups.Persistent*'
     CUDA_SIM_PEER_ACCESS=0 launch "$limit" 2 -env CUDA_VISIBLE_DEVICES 0 "$mpi_tests" "$filter" : \
         -n 1 -env CUDA_VISIBLE_DEVICES 1 "$mpi_tests" "$filter"
 }
@@ -80,6 +77,8 @@ if [[ $driver == simulated ]]; then
     check staging_that_cannot_be_mapped_ends_the_job
     check the_flag_protocol_holds_in_every_interleaving
 fi
-mpi 3 "$on_streams" && UCXVMM_SAME_NODE=off mpi 5 'StreamCollectives.*' && mpi 8 'StreamExchanges.Neighbours*' &&
-    UCXVMM_DEVICE_STAGING=0 EXPECT_REMOTE=1 mpi 2 'StreamRequests.Stay*:StreamCollectives.AllreduceTakesAny*' &&
+mpi 2 "$on_streams" && mpi 3 "$on_streams" &&
+    UCX_TLS=tcp,self UCX_NET_DEVICES=lo UCXVMM_SAME_NODE=off mpi 2 "$on_streams" &&
+    UCXVMM_SAME_NODE=off mpi 5 'StreamGroups.*' && mpi 8 'StreamExchanges.Neighbours*' &&
+    UCXVMM_DEVICE_STAGING=0 EXPECT_REMOTE=1 mpi 2 'StreamRequests.Stay*:StreamGroups.AllreduceTakesAny*' &&
     if [[ $driver == simulated ]]; then on_other_gpus; else in_time_slices; fi

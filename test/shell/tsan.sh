@@ -6,7 +6,7 @@ source "$root/test/shell/sanitized.sh"
 
 tsan_jobs() {
     mpi 2 'Lifetime.*:Routes.*' && MPIR_CVAR_CH4_NUM_VCIS=4 mpi 2 'Lifetime.Threads*' &&
-        MPIR_CVAR_CH4_RESERVE_VCIS=1 mpi 2 'Streams.*' &&
+        MPIR_CVAR_CH4_RESERVE_VCIS=1 mpi 2 'Streams.*' && mpi 2 "$on_streams-*.GiveBack*" &&
         MPIR_CVAR_CH4_NUM_VCIS=4 SOAK_MESSAGES=2000 mpi 2 'Soak.*'
 }
 
