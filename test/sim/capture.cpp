@@ -141,15 +141,18 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus* captureSta
 }
 
 CUresult cuStreamEndCapture(CUstream hStream, CUgraph* phGraph) {
-    return call(__func__, [&] {
+    std::unique_ptr<CUgraph_st> graph;
+    const CUresult result = call(__func__, [&] {
         auto& captures = sim::forever<Captures>();
         std::unique_lock lock(captures.mutex);
         const auto capture = captures.by_stream.extract(hStream);
         lock.unlock();
         require(!capture.empty());
         require(!capture.mapped().spoilt, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-        *phGraph = capture.mapped().graph.release();
+        graph = std::move(capture.mapped().graph);
     });
+    *phGraph = result == CUDA_SUCCESS ? graph.release() : nullptr;
+    return result;
 }
 
 CUresult cuGraphCreate(CUgraph* phGraph, unsigned /*flags*/) {
