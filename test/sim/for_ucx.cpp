@@ -15,8 +15,6 @@
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-// Copies are done on return, so an event has nothing to wait for.
-RETURNS(CUDA_SUCCESS, cuEventRecord)
 RETURNS(CUDA_SUCCESS, cuPointerSetAttribute)
 
 RETURNS(CUDA_ERROR_NOT_SUPPORTED, cuGetProcAddress_v2)
@@ -68,10 +66,6 @@ CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* prop,
                                                 CUmemGenericAllocationHandle /*handle*/) {
     *prop = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
     return CUDA_SUCCESS;
-}
-
-CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream /*hStream*/) {
-    return cuMemcpy(dst, src, ByteCount);
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount,

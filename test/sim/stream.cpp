@@ -177,6 +177,13 @@ CUresult cuEventDestroy(CUevent hEvent) {
     });
 }
 
+CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
+    return call(__func__, [&] {
+        const auto stream = sim::current_context()->stream(hStream);
+        hEvent->marks = {{stream, stream->tally().first}};
+    });
+}
+
 extern "C" CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent) {
     return call(__func__, [&] {
         const std::lock_guard lock(hCtx->mutex);
