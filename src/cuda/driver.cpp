@@ -67,6 +67,12 @@ int device_count() {
     return found ? count : 0;
 }
 
+CUuuid uuid_of(CUdevice device) {
+    CUuuid uuid{};
+    UCXVMM_CUDA(cuDeviceGetUuid, &uuid, device);
+    return uuid;
+}
+
 void check(CUresult result, const char* call) {
     if (result == CUDA_SUCCESS) {
         return;

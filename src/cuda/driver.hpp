@@ -105,6 +105,8 @@ bool in_use();
 // Initialises the driver, which creates no context.
 int device_count();
 
+CUuuid uuid_of(CUdevice device);
+
 // Throws an error that names the call.
 void check(CUresult result, const char* call);
 

@@ -15,7 +15,7 @@ constexpr std::size_t kChecksPerExport = 3;
 
 Shared describe(const memory::Mapping& mapping) {
     Shared shared{mapping.id, mapping.addresses, {}, {}, {}};
-    UCXVMM_CUDA(cuDeviceGetUuid, &shared.gpu, mapping.home);
+    shared.gpu = cuda::uuid_of(mapping.home);
     if (mapping.kind == memory::Kind::pool) {
         shared.pool = export_allocation(mapping, shared.handle);
         return shared;

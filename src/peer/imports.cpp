@@ -53,8 +53,7 @@ std::optional<CUdevice> other_device(CUdevice own, const CUuuid& gpu) {
 }  // namespace
 
 bool is_gpu(CUdevice device, const CUuuid& gpu) {
-    CUuuid ours{};
-    UCXVMM_CUDA(cuDeviceGetUuid, &ours, device);
+    const CUuuid ours = cuda::uuid_of(device);
     return std::memcmp(&ours, &gpu, sizeof(gpu)) == 0;
 }
 

@@ -42,9 +42,7 @@ Placement placement_of(const Stream* stream, int node_ranks) {
         int under_mps = 0;
         cuda::driver().cuDeviceGetAttribute(
             &under_mps, static_cast<CUdevice_attribute>(kMpsEnabled), stream->context()->device());
-        CUuuid gpu{};
-        cuda::driver().cuDeviceGetUuid(&gpu, stream->context()->device());
-        place.gpu = std::bit_cast<decltype(place.gpu)>(gpu);
+        place.gpu = std::bit_cast<decltype(place.gpu)>(stream->gpu);
         place.multiprocessors = stream->multiprocessors;
         place.stream = stream->number();
         place.mps_ranks = under_mps != 0 ? static_cast<std::uint16_t>(node_ranks) : 0;

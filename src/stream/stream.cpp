@@ -71,6 +71,7 @@ Stream::Stream(CUstream handle, std::shared_ptr<Supplies> supplies,
       ordered(supplies_->ordered),
       multiprocessors(static_cast<std::uint32_t>(
           context_->attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))),
+      gpu(cuda::uuid_of(context_->device())),
       handle_(handle),
       own_context_(context_of(handle)),
       service_(std::move(service)),

@@ -112,6 +112,7 @@ class Stream final : cuda::Waiter, public std::enable_shared_from_this<Stream>, 
     Arena& ordered;
     Turns turns;
     const std::uint32_t multiprocessors;
+    const CUuuid gpu;
 
   private:
     void retire(Hold hold, std::uint64_t serial);

@@ -53,9 +53,8 @@ Json gpus() {
     Json all = Json::array();
     for (int device = 0; device < cuda::device_count(); ++device) {
         std::array<char, 256> name{};
-        CUuuid uuid{};
         UCXVMM_CUDA(cuDeviceGetName, name.data(), name.size(), device);
-        UCXVMM_CUDA(cuDeviceGetUuid, &uuid, device);
+        const CUuuid uuid = cuda::uuid_of(device);
         std::string digits;
         for (const char byte : uuid.bytes) {
             digits += text(std::hex, std::setw(2), std::setfill('0'), byte & 0xff);
