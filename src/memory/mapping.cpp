@@ -51,9 +51,14 @@ Attributes attributes_at(std::int64_t address) {
     return found;
 }
 
-// A device with access to VMM, or -1. Even the one that it lies on has none unless it is granted.
+struct Reach {
+    int device;  // or -1
+    bool writes;
+};
+
+// A device with access to VMM. Even the one that it lies on has none unless it is granted.
 // One that may only read serves only if none may write.
-int device_reaching(std::int64_t address, int likely) {
+Reach device_reaching(std::int64_t address, int likely) {
     int reader = -1;
     const auto writes = [&](int device) {
         const CUmemLocation location{CU_MEM_LOCATION_TYPE_DEVICE, device};
@@ -66,14 +71,14 @@ int device_reaching(std::int64_t address, int likely) {
         return access == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
     };
     if (likely >= 0 && writes(likely)) {
-        return likely;
+        return {likely, true};
     }
     for (int device = cuda::device_count() - 1; device >= 0; --device) {
         if (writes(device)) {
-            return device;
+            return {device, true};
         }
     }
-    return reader;
+    return {reader, false};
 }
 
 // 0 if the driver does not tell.
@@ -143,12 +148,15 @@ Mapping mapping_at(std::int64_t address) {
         return {};
     }
     if (mapping.kind == Kind::vmm_device) {
-        const int device = device_reaching(address, mapping.home);
+        const int device = device_reaching(address, mapping.home).device;
         mapping.device = device >= 0 ? device : mapping.home;
     } else if (mapping.kind == Kind::vmm_host) {
-        mapping.home = mapping.device = device_reaching(address, found.device);
-        if (mapping.device < 0) {
-            mapping.kind = cpu_can_read(address) ? Kind::pinned : Kind::hole;
+        const auto [device, writes] = device_reaching(address, found.device);
+        mapping.home = mapping.device = device;
+        if (!writes && cpu_can_read(address)) {
+            mapping.kind = Kind::pinned;
+        } else if (device < 0) {
+            mapping.kind = Kind::hole;
         }
     }
     return mapping;

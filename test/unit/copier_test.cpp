@@ -237,6 +237,24 @@ TEST_F(Copying, VmmIsLeftToTheDeviceThatMayWriteIt) {
     EXPECT_EQ(chosen_after(1, CU_MEM_ACCESS_FLAGS_PROT_READWRITE), 1);
 }
 
+TEST_F(Copying, HostVmmThatNoDeviceMayWriteIsLeftToTheCpu) {
+    if (kit::simulated()) {
+        GTEST_SKIP() << "needs a GPU, as the simulated driver keeps the CPU from all VMM";
+    }
+    constexpr int kHostNuma = 3;  // cuda.h names it from 12.2 on
+    kit::Reservation memory(kit::kGranule);
+    memory.map(0, kit::kGranule, Kind::vmm_host);
+    const auto kind_after = [&](int place, CUmemAccess_flags flags) {
+        const CUmemAccessDesc access{{static_cast<CUmemLocationType>(place), 0}, flags};
+        kit::check(cuMemSetAccess(reinterpret_cast<CUdeviceptr>(memory.data()), kit::kGranule,
+                                  &access, 1));
+        return memory::mapping_at(address_of(memory.data())).kind;
+    };
+    EXPECT_EQ(kind_after(CU_MEM_LOCATION_TYPE_DEVICE, CU_MEM_ACCESS_FLAGS_PROT_READ),
+              memory::Kind::vmm_host);
+    EXPECT_EQ(kind_after(kHostNuma, CU_MEM_ACCESS_FLAGS_PROT_READWRITE), memory::Kind::pinned);
+}
+
 TEST_F(Copying, AFailedLaunchIsReportedAndTheNextOneWorks) {
     NEEDS_SIMULATED_DRIVER("to fail a call");
     const Sample sample = sample_of(repeat(10, 16, bytes_at(0, 8)));
