@@ -21,8 +21,8 @@ examples/jacobi: examples/jacobi.cu examples/jacobi_cell.hpp examples/halo_stenc
 	    -Xlinker -rpath,$(mpidir)/lib:$(dir $(NVCC))../lib64
 
 ## Only if MPICH was built with Fortran.
-WITH_FORTRAN = $(if $(wildcard $(mpidir)/include/mpi_f08.mod),examples/faces test/start_enqueue)
-examples/faces test/start_enqueue: %: %.f90
+WITH_FORTRAN = $(if $(wildcard $(mpidir)/include/mpi_f08.mod),examples/faces test/f08 test/start_enqueue)
+examples/faces test/f08 test/start_enqueue: %: %.f90
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(mpidir)/bin/mpifort -Wall $< $(CUDA_LIBS) -o $@
 
 .PHONY: example

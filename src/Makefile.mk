@@ -256,11 +256,13 @@ dist_netmod_DATA = \
     src/mpich/compat/ucxvmm_api.txt \
     src/mpich/compat/ucxvmm_coll_order.c \
     src/mpich/compat/ucxvmm_coll_restarts.c \
+    src/mpich/compat/ucxvmm_f08.py \
     src/mpich/compat/ucxvmm_in_romio.h \
     src/mpich/compat/ucxvmm_mpl.h \
     src/mpich/compat/ucxvmm_repairs.c \
     src/mpich/compat/ucxvmm_requests.c \
     src/mpich/compat/ucxvmm_romio.h \
+    src/mpich/compat/ucxvmm_sections.h \
     src/mpich/compat/ucxvmm_self.h \
     src/mpich/compat/ucxvmm_versions.h \
     src/mpich/compat/ucxvmm_win_start.c \

@@ -120,23 +120,71 @@ void contexts(char** /*arguments*/) {
     MPI_Finalize();
 }
 
-void one_session() {
+template <class Work>
+void in_session(const char* processes, Work work) {
     MPI_Session own = MPI_SESSION_NULL;
     MPI_Group group = MPI_GROUP_NULL;
     MPI_Comm comm = MPI_COMM_NULL;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &own);
-    MPI_Group_from_session_pset(own, "mpi://WORLD", &group);
+    MPI_Group_from_session_pset(own, processes, &group);
     MPI_Comm_create_from_group(group, "ucxvmm", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-    report_trades(comm, Kind::device);
+    work(comm);
     MPI_Comm_free(&comm);
     MPI_Group_free(&group);
     MPI_Session_finalize(&own);
 }
 
+// MPICH makes its pair types as it makes the program's, at each start.
+bool pairs_reduce(MPI_Comm comm) {
+    std::array pair{-rank_in(comm), rank_in(comm)};
+    struct {
+        double value;
+        int index;
+    } least{1.0 - rank_in(comm), rank_in(comm)};
+    MPI_Allreduce(MPI_IN_PLACE, pair.data(), 1, MPI_2INT, MPI_MINLOC, comm);
+    MPI_Allreduce(MPI_IN_PLACE, &least, 1, MPI_DOUBLE_INT, MPI_MINLOC, comm);
+    return least.index == pair[1];
+}
+
 // The second begins when MPICH has shut down.
 void sessions(char** /*arguments*/) {
-    one_session();
-    one_session();
+    for (int round = 0; round < 2; ++round) {
+        in_session("mpi://WORLD", [](MPI_Comm comm) {
+            report_trades(comm, Kind::device);
+            if (!pairs_reduce(comm)) {
+                std::puts("a pair was reduced wrongly");
+            }
+        });
+    }
+}
+
+// No rank ever meets another. Each is its own neighbour in a ring of one.
+void alone(char** /*arguments*/) {
+    kit::use_gpu(0);
+    bool right = true;
+    for (const int size : kSizes) {
+        in_session("mpi://SELF", [&](MPI_Comm comm) {
+            const Bytes half = bytes_of(0, size / 2);
+            Bytes both = half;
+            both.insert(both.end(), half.begin(), half.end());
+            Memory from(Kind::device, both.size());
+            const Memory to(Kind::device, both.size());
+            from.write(both);
+            const int one = 1;
+            MPI_Comm ring = MPI_COMM_NULL;
+            MPI_Request request = MPI_REQUEST_NULL;
+            MPI_Win window = MPI_WIN_NULL;
+            MPI_Cart_create(comm, 1, &one, &one, 0, &ring);
+            MPI_Ineighbor_alltoall(from.data(), size / 2, MPI_BYTE, to.data(), size / 2, MPI_BYTE,
+                                   ring, &request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            MPI_Win_create(to.data(), size, 1, MPI_INFO_NULL, ring, &window);
+            MPI_Win_free(&window);
+            MPI_Comm_free(&ring);
+            right = to.read() == both && right;
+        });
+    }
+    (void)std::fputs(right ? "right\n" : "wrong\n", stdout);
 }
 
 // Both processes are rank 0 of their worlds.
@@ -352,7 +400,7 @@ int main(int argc, char** argv) {
         {"lopsided", lopsided}, {"contexts", contexts},   {"sessions", sessions},
         {"spawn", spawn},       {"forgetful", forgetful}, {"reset", reset},
         {"green", green},       {"capture", capture},     {"garbled", garbled},
-        {"endless", endless}};
+        {"endless", endless},   {"alone", alone}};
     if (argc != 2 || !jobs.contains(argv[1])) {
         (void)std::fprintf(stderr, "Usage: jobs NAME, with a name from test/jobs.cpp\n");
         return 2;

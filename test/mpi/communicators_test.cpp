@@ -1,4 +1,5 @@
-// Collectives on the communicators that MPICH treats apart: merged ones, and those of streams.
+// The communicators that MPICH treats apart: those between groups or from one, and
+// those of streams.
 #include <atomic>
 #include <cstdlib>
 #include <thread>
@@ -39,6 +40,43 @@ TEST_F(Merged, AMergeLeavesOtherCommunicatorsAlone) {
         EXPECT_EQ(sum_of_ones(evens), 2);
         MPI_Comm_free(&evens);
     }
+}
+
+// Where its launcher has barriers of groups, MPICH 5.0 gives the second communicator the context of
+// the first without telling the netmod.
+TEST_F(Merged, OneFromAGroupInheritsNothingFromOneThatWasFreed) {
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Comm made = MPI_COMM_NULL;
+    MPI_Comm_split(comm, rank() < 2 ? 0 : MPI_UNDEFINED, 0, &made);
+    if (rank() < 2) {
+        EXPECT_EQ(sum_of_ones(made), 2);
+        MPI_Comm_free(&made);
+    }
+    MPI_Comm_group(comm, &all);
+    MPI_Comm_create_from_group(all, "ucxvmm", MPI_INFO_NULL, MPI_ERRORS_RETURN, &made);
+    EXPECT_EQ(sum_of_ones(made), ranks());
+    MPI_Comm_free(&made);
+    MPI_Group_free(&all);
+}
+
+// In MPICH 5.0 the leaders wait for each other in a loop of their own.
+TEST_F(Merged, AMessageArrivesWhileAnIntercommunicatorIsMade) {
+    if (rank() > 1) {
+        return;
+    }
+    const Array array(Kind::device, Type::strided(kLarge), rank() == 1 ? 1 : 0);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm between = MPI_COMM_NULL;
+    if (rank() == 0) {
+        MPI_Irecv(array.data(), 1, array.type, 1, 0, comm, &request);
+    } else {
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+        MPI_Send(array.data(), 1, array.type, 0, 0, comm);
+    }
+    MPI_Intercomm_create(MPI_COMM_SELF, 0, comm, 1 - rank(), 1, &between);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(array.holds(message_of(array.type, 1)));
+    MPI_Comm_free(&between);
 }
 
 // The communicator of a stream of the host's, which has a VCI to itself.

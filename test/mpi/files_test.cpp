@@ -29,6 +29,23 @@ TEST_F(FileCollectives, NonblockingAndCollective) {
                    ACCESS(finish(MPI_File_iread_at_all(file, 0, data, count, type, &request))));
 }
 
+TEST_F(FileCollectives, TheTypeOfANonblockingCallMayBeFreedAtOnce) {
+    const auto with_duplicate = [&](MPI_Datatype type, const auto& start) {
+        MPI_Type_dup(type, &type);
+        const int error = start(type);
+        MPI_Type_free(&type);
+        return finish(error);
+    };
+    kind = Kind::host;
+    bytes = 20'000;
+    there_and_back(
+        ACCESS(with_duplicate(
+            type, [&](auto own) { return MPI_File_iwrite_all(file, data, count, own, &request); })),
+        ACCESS(with_duplicate(
+            type, [&](auto own) { return MPI_File_iread_all(file, data, count, own, &request); })),
+        Type::strided(bytes), 100);
+}
+
 TEST_F(FileCollectives, Split) {
     in_each_layout(ACCESS(MPI_File_write_all_begin(file, data, count, type) |
                           MPI_File_write_all_end(file, data, &status)),
@@ -61,6 +78,41 @@ TEST_F(FileCollectives, AReadThatMeetsTheEndLeavesTheRest) {
                   MPI_SUCCESS);
         EXPECT_EQ(moved(), all.size());
         EXPECT_TRUE(to.holds(all));
+    }
+}
+
+// ROMIO reads across the gaps and writes all back, from a buffer that has held other bytes.
+TEST_F(FileCollectives, GapsPastTheEndOfTheFileAreZeros) {
+    constexpr int kPiece = 100;
+    const std::array<Access, 4> writes{
+        ACCESS(MPI_File_write(file, data, count, type, &status)),
+        ACCESS(MPI_File_write_all(file, data, count, type, &status)),
+        ACCESS(finish(MPI_File_iwrite(file, data, count, type, &request))),
+        ACCESS(finish(MPI_File_iwrite_all(file, data, count, type, &request)))};
+    const Type piece = Type::make(MPI_Type_contiguous, kPiece, MPI_BYTE);
+    const Type spread =
+        Type::make(MPI_Type_create_resized, piece, 0, MPI_Aint{2} * ranks() * kPiece);
+    for (const Kind each : {Kind::host, Kind::device}) {
+        const Array from(each, Type(MPI_BYTE, 200 * kPiece), 1);
+        Bytes expected;
+        const Bytes mine = from.packed();
+        for (auto next = mine.begin(); next != mine.end(); next += kPiece) {
+            for (int owner = 0; owner < ranks(); ++owner) {
+                expected.insert(expected.end(), next, next + kPiece);
+                expected.resize(expected.size() + kPiece);
+            }
+        }
+        expected.resize(expected.size() - kPiece);
+        for (const Access& write : writes) {
+            share(kPiece);
+            EXPECT_EQ(write(from.data(), from.type.count, from.type), MPI_SUCCESS);
+            MPI_Barrier(comm);
+            MPI_File_set_size(file, 0);
+            MPI_File_set_view(file, MPI_Offset{2} * rank() * kPiece, MPI_BYTE, spread, "native",
+                              MPI_INFO_NULL);
+            EXPECT_EQ(write(from.data(), from.type.count, from.type), MPI_SUCCESS);
+            EXPECT_TRUE(same_bytes(contents(), expected)) << "call " << &write - writes.data();
+        }
     }
 }
 
@@ -149,6 +201,38 @@ TEST_F(LargeFiles, ACheckpointGoesInPieces) {
                 EXPECT_TRUE(into->holds(from.packed()));
             }
         }
+    }
+}
+
+// The second rank writes before and after the first one's rows, so that ROMIO aggregates them. The
+// rows begin with their numbers, and otherwise overlap or are pages that were never written.
+TEST_F(LargeFiles, ACollectiveWriteOfHostMemoryMayExceed32Bits) {
+    constexpr MPI_Aint kRow = 1 << 20;
+    for (const auto& [rows, spacing] : {std::pair<int, MPI_Aint>{2100, 8}, {4200, kRow}}) {
+        const auto words = static_cast<std::size_t>(rows * spacing + kRow) / 8;
+        const std::unique_ptr<std::int64_t, decltype(&free)> data(
+            static_cast<std::int64_t*>(calloc(words, 8)), free);
+        for (int row = 0; row < rows; ++row) {
+            data.get()[row * spacing / 8] = row;
+        }
+        const Type all = Type::make(MPI_Type_create_hvector, rows, int{kRow}, spacing, MPI_BYTE);
+        const Type ends = Type::make(MPI_Type_create_hvector, 2, 8, 8 + rows * kRow, MPI_BYTE);
+        const bool first = rank() == 0;
+        MPI_File_set_size(file, 0);
+        MPI_File_set_view(file, first ? 8 : 0, MPI_BYTE, first ? MPI_BYTE : MPI_Datatype{ends},
+                          "native", MPI_INFO_NULL);
+        EXPECT_EQ(MPI_File_write_all(file, data.get(), first ? 1 : 16,
+                                     first ? MPI_Datatype{all} : MPI_BYTE, &status),
+                  MPI_SUCCESS);
+        MPI_Barrier(comm);
+        const int plain = open_plainly();
+        int right = 0;
+        for (std::int64_t row = 0, found = 0; row < rows; ++row) {
+            right += pread(plain, &found, 8, 8 + row * kRow) == 8 && found == row ? 1 : 0;
+        }
+        close(plain);
+        EXPECT_EQ(right, rows);
+        MPI_Barrier(comm);
     }
 }
 

@@ -23,6 +23,20 @@ class HostWindows : public Windows {
     }
 };
 
+TEST_F(HostWindows, TheFirstPartOfASharedWindowOfOneRankIsItsOwn) {
+    void* own = nullptr;
+    void* first = nullptr;
+    MPI_Aint size = 0;
+    int unit = 0;
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Win_allocate_shared(kSmall, 4, MPI_INFO_NULL, MPI_COMM_SELF, static_cast<void*>(&own),
+                            &window);
+    MPI_Win_shared_query(window, MPI_PROC_NULL, &size, &unit, static_cast<void*>(&first));
+    EXPECT_EQ(first, own);
+    EXPECT_EQ(size, kSmall);
+    MPI_Win_free(&window);
+}
+
 TEST_F(HostWindows, ARequestOfATypeWithGapsCompletesWithItsData) {
     const Type plain(MPI_BYTE, kLarge);
     for (const auto& [here, there] :

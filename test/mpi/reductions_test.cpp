@@ -208,16 +208,23 @@ TEST_F(Reductions, AnUnmappedBufferFailsAScanFromItsRankOn) {
 }
 
 // Each element is the second of three ints. Keeping the left operand does not commute.
-TEST_F(Reductions, AUsersOperationOnATypeWithGaps) {
-    MPI_Op keep_left = MPI_OP_NULL;
+// For elements that are three integers apart, and have only the one at this index.
+template <std::ptrdiff_t Index>
+MPI_Op keeping_left() {
+    MPI_Op made = MPI_OP_NULL;
     MPI_Op_create(
         // NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature
         [](void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
-            for (int i = 0; i < *count; ++i) {
-                static_cast<int*>(inout)[3 * i + 1] = static_cast<int*>(in)[3 * i + 1];
+            for (std::ptrdiff_t i = 0; i < *count; ++i) {
+                static_cast<int*>(inout)[3 * i + Index] = static_cast<int*>(in)[3 * i + Index];
             }
         },
-        0, &keep_left);
+        0, &made);
+    return made;
+}
+
+TEST_F(Reductions, AUsersOperationOnATypeWithGaps) {
+    MPI_Op keep_left = keeping_left<1>();
     const int second = 1;
     const Type middle = Type::make(MPI_Type_create_indexed_block, 1, 1, &second, MPI_INT);
     in_every_way([&] {
@@ -229,6 +236,38 @@ TEST_F(Reductions, AUsersOperationOnATypeWithGaps) {
                   MPI_SUCCESS);
         EXPECT_TRUE(out.holds(message_of(type, 1)));
     });
+    MPI_Op_free(&keep_left);
+}
+
+TEST_F(Reductions, AnOperationThatDoesNotCommuteIsScatteredOverPaddedElements) {
+    MPI_Op keep_left = keeping_left<0>();
+    const Type padded = Type::make(MPI_Type_create_resized, MPI_INT, 0, 12);
+    in_every_way([&] {
+        const Type all = padded.times(count() * ranks());
+        const Array in(kind, all, static_cast<std::uint64_t>(rank()) + 1);
+        const Bytes first = message_of(all, 1);
+        const std::ptrdiff_t block = std::ssize(first) / ranks();
+        const Bytes mine(first.begin() + rank() * block, first.begin() + (rank() + 1) * block);
+        const std::vector counts(static_cast<std::size_t>(ranks()), count());
+        for (const bool alike : {true, false}) {
+            const Array out(kind, padded.times(count()));
+            EXPECT_EQ(alike ? COLLECTIVE(Reduce_scatter_block, reduce_scatter_block, in.data(),
+                                         out.data(), count(), padded, keep_left)
+                            : COLLECTIVE(Reduce_scatter, reduce_scatter, in.data(), out.data(),
+                                         counts.data(), padded, keep_left),
+                      MPI_SUCCESS);
+            EXPECT_TRUE(out.holds(mine));
+        }
+    });
+    MPI_Op_free(&keep_left);
+}
+
+TEST_F(Reductions, ElementsThatRunBackwardsAreRefused) {
+    MPI_Op keep_left = keeping_left<0>();
+    const Type backwards = Type::make(MPI_Type_create_resized, MPI_INT, 0, -12).times(100);
+    const Array array(Kind::host, backwards);
+    const int error = MPI_Allreduce(MPI_IN_PLACE, array.data(), 100, backwards, keep_left, comm);
+    EXPECT_EQ(class_of(error), MPI_ERR_TYPE);
     MPI_Op_free(&keep_left);
 }
 

@@ -117,6 +117,40 @@ TEST_F(Requests, OneThatIsFreedMayOutliveItsCommunicator) {
     }
 }
 
+// Each runs as a request is freed, for which MPICH holds a lock.
+TEST_F(Requests, TheCallbacksOfAWaitMayCommunicate) {
+    static const auto post = [](void* request) {
+        return MPI_Irecv(nullptr, 0, MPI_BYTE, 0, kUnusedTag, MPI_COMM_WORLD,
+                         static_cast<MPI_Request*>(request));
+    };
+    std::array posted{MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Grequest_start([](void* /*state*/, MPI_Status* /*status*/) { return MPI_SUCCESS; }, post,
+                       [](void* /*state*/, int /*complete*/) { return MPI_SUCCESS; }, posted.data(),
+                       &request);
+    MPI_Grequest_complete(request);
+    EXPECT_EQ(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
+
+    int key = MPI_KEYVAL_INVALID;
+    MPI_Comm own = MPI_COMM_NULL;
+    MPI_Comm_dup(comm, &own);
+    MPI_Comm_create_keyval(
+        MPI_COMM_NULL_COPY_FN,
+        [](MPI_Comm /*comm*/, int /*key*/, void* value, void* /*state*/) { return post(value); },
+        &key, nullptr);
+    MPI_Comm_set_attr(own, key, &posted[1]);
+    MPI_Comm_free_keyval(&key);
+    MPI_Irecv(nullptr, 0, MPI_BYTE, peer, 0, own, &request);
+    MPI_Send(nullptr, 0, MPI_BYTE, peer, 0, own);
+    MPI_Comm_free(&own);
+    EXPECT_EQ(wait(request), MPI_SUCCESS);
+    for (MPI_Request& one : posted) {
+        ASSERT_NE(one, MPI_REQUEST_NULL);
+        MPI_Cancel(&one);
+        MPI_Wait(&one, MPI_STATUS_IGNORE);
+    }
+}
+
 TEST_F(Requests, ADeleteCallbackMayFreeAPersistentCollective) {
     const Array array(Kind::device, type, sender ? 1 : 0);
     MPI_Request persistent = MPI_REQUEST_NULL;

@@ -24,6 +24,10 @@ fortran_sends_a_subarray() {
     goes_direct launch "$limit" 2 "$programs/examples/faces"
 }
 
+fortran_takes_sections_and_grids() {
+    prints '^right' launch "$limit" 2 "$programs/test/f08" "$scratch/sections"
+}
+
 stock=$root/build/clients/mpich
 
 # Like a conda package, the program names its MPICH in an RPATH, which LD_LIBRARY_PATH cannot override.
@@ -66,8 +70,9 @@ for name in cupy_sends_a_subarray torch_sends_expandable_segments; do
 done
 if [[ -x $programs/examples/faces ]]; then
     check fortran_sends_a_subarray
+    check fortran_takes_sections_and_grids
 else
-    echo "SKIP fortran_sends_a_subarray: needs an MPICH with Fortran"
+    echo "SKIP fortran: needs an MPICH with Fortran"
 fi
 if [[ -d $stock && -e $prefix/lib/libmpi.so.12 ]] && command -v nvcc >/dev/null; then
     check a_program_built_for_stock_mpich_goes_direct

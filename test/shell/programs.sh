@@ -67,6 +67,10 @@ both_are_right() {
     [[ $output == $'right\nright' ]]
 }
 
+a_session_may_have_only_its_own_rank() {
+    both_are_right alone
+}
+
 a_green_context_may_end_after_a_message() {
     both_are_right green
 }
@@ -173,6 +177,7 @@ check host_traffic_leaves_cuda_alone
 check support_is_known_before_mpi_init
 check a_rank_without_cuda_trades_with_a_gpu
 check sessions_need_no_world
+check a_session_may_have_only_its_own_rank
 check a_green_context_may_end_after_a_message
 check messages_leave_a_capture_alone
 check a_filter_that_matches_nothing_fails

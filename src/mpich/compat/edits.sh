@@ -10,7 +10,9 @@ readonly self=src/mpid/ch4/src/ch4_self.c
 readonly windows=src/mpid/ch4/src/mpidig_win.c
 readonly accesses=$netmod/ucx/ucx_rma.h
 readonly io=src/mpi/romio/mpi-io
-readonly adio=src/mpi/romio/adio/include/adio.h
+readonly drivers=src/mpi/romio/adio
+readonly adio=$drivers/include/adio.h
+readonly startup=src/mpi/init/mpir_init.c
 readonly proxy=src/pm/hydra/proxy/pmip_cb.c
 readonly partitioned=src/mpid/ch4/src/mpidig_part
 
@@ -141,6 +143,80 @@ keep_local_flushes() {
         "== $local_flush [?]"
 }
 
+# Shutting down would forget the pair types, so that a later session gave their handles to the
+# program's types. A session that never made MPI_COMM_WORLD would have no UCP worker.
+mend_sessions() {
+    edit src/mpi/datatype/typeutil.c '1,$' '/^ *mpi_pairtypes\[i\].dtype = MPI_DATATYPE_NULL;/d'
+    edit $startup '1,$' 's/(need_init_builtin_comms = is_world_model);/\1 || MPIDI_UCXVMM_NEEDS_WORLD;/' NEEDS_WORLD
+    include_self $startup
+}
+
+# A rank that waits for another group's leader would poll UCX alone, and move no GPU data meanwhile.
+progress_while_connecting() {
+    edit $netmod/ucx/ucx_spawn.c '1,$' 's/ucp_worker_progress\(.*\);/MPIDI_progress_test_vci(vci);/' UCX_dynamic_recv
+}
+
+# To write around gaps, ROMIO reads across them and writes all back. Past the end of the file it would
+# write what its buffer held before, from the heap or from another write.
+clear_sieves() {
+    local file
+    for file in "$drivers"/{common/ad_{write_str,write_coll,iwrite_coll},ad_nfs/ad_nfs_write}.c \
+        "$drivers"/{ad_gpfs/ad_gpfs_wrcoll,ad_lustre/ad_lustre_wr{str,coll}}.c; do
+        edit "$file" '1,$' 's/(eadContig\(fd|read\(fd->fd_sys), ((vars->)?write_?buf), ([a-z_]+)/\1, memset(\2, 0, \4), \4/' \
+            ', memset\('
+    done
+}
+
+# ROMIO's collectives would keep the length of a piece of a view in 32 bits.
+widen_lengths() {
+    local name
+    for name in write iwrite iread; do
+        edit "$drivers/common/ad_${name}_coll.c" '1,$' 's/^( +int (.*, )?)(req_len|\*tmp_len|tmp = 0), (.*;)$/\1\4 ADIO_Offset \3;/
+            s/tmp_len = \(int \*\) (.*)sizeof\(int\)/tmp_len = \1sizeof(ADIO_Offset)/
+            s/\(unsigned\) req_len/req_len/' '(ADIO_Offset|MPI_Aint|MPI_Count) .*req_len[,;]'
+    done
+}
+
+# See ucxvmm_f08.py. MPICH's own type for a section is wrong for a face such as a(1, :, :). The
+# generator of 4.2 would also add one to an index that is MPI_UNDEFINED.
+mend_f08() {
+    local generator=maint/local_python/binding_f08.py wrappers=src/binding/fortran/use_mpi_f08/wrappers_c/cdesc.h
+    edit $generator '1,$' 's/^    (cdesc_name = get_cdesc_name)/    ucxvmm_f08.take_sections(func, code_list, end_list); \1/
+        s/use_list.append\("err = MPIR_Dist_graph_neighbors_count_c.*/ucxvmm_f08.count_neighbours(use_list, uses)/
+        s/"%s = %s \+ 1" % \((p..name..), arg\)/"{0} = {1} + merge(1, 0, {1} >= 0)".format(\1, arg)/
+        s/^import re$/&; from local_python import ucxvmm_f08/' \
+        take_sections cdesc_create_datatype count_neighbours 'import ucxvmm_f08'
+    grep -q ucxvmm $wrappers || edit $wrappers '/^#include "cdesc_proto.h"/' \
+        'a #include "../../../../mpid/ch4/netmod/ucxvmm/ucxvmm_sections.h"' ucxvmm_sections
+}
+
+# Asked for the first part of a shared window of one rank, 4.2 would find none.
+find_first_part() {
+    edit ${windows%.c}.h '/ MPIDIG_win_shared_query_self\(MPIR_Win/,/^}/' \
+        's/if \((rank == win->comm_ptr->rank)\)/if (\1 || win->comm_ptr->local_size == 1)/'
+}
+
+# The reduce-scatters for operations that do not commute would step by a type's true extent.
+step_by_extent() {
+    local name
+    for name in reduce_scatter{/reduce_scatter,_block/reduce_scatter_block}_intra \
+        ireduce_scatter{/ireduce_scatter,_block/ireduce_scatter_block}_intra_sched; do
+        edit "src/mpi/coll/${name}_noncommutative.c" '1,$' 's/, true_extent \* total_count/, span + true_extent * total_count/
+            s/&true_extent\);$/& const MPI_Aint span = true_extent; MPIR_Datatype_get_extent_macro(datatype, true_extent);/' \
+            ', span [+] ' 'span = true_extent'
+    done
+}
+
+# Freeing a request may call the program, which may call MPI. The request is no longer in use by then.
+call_back_unlocked() {
+    local lock='(VCI, (*(MPID_Thread_mutex_t *) MPIR_Request_mem[pool].lock));'
+    local around="if (unlock) MPID_THREAD_CS_EXIT$lock \\2 if (unlock) MPID_THREAD_CS_ENTER$lock }"
+    edit $requests '/ MPIR_Request_free_with_safety\(MPIR_Request/,/^}/' \
+        "s/^( *)(mpi_errno = MPIR_Grequest_free\\(req\\);)/\\1{ const bool unlock = need_safety; $around/
+        s/^( *)(MPIR_Comm_release\\(req->comm\\);)/\\1{ const bool unlock = need_safety \\&\\& MPIR_Object_get_ref(req->comm) == 1; $around/" \
+        'unlock.*Grequest_free' 'unlock.*Comm_release'
+}
+
 # edit_io FOUND REPLACEMENT PATTERN
 # In whichever of ROMIO's calls have it: 5.0 has one file where the others have one for each call.
 edit_io() {
@@ -182,5 +258,13 @@ edit_all() {
     mend_partitioned_messages
     keep_windows_apart
     keep_local_flushes
+    mend_sessions
+    progress_while_connecting
+    clear_sieves
+    widen_lengths
+    mend_f08
+    find_first_part
+    step_by_extent
+    call_back_unlocked
     take_over_external32
 }

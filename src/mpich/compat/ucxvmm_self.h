@@ -9,6 +9,8 @@
 MPIR_Comm* MPIDI_UCXVMM_comm_of(int count, const MPI_Request* handles);
 
 #ifdef HAVE_CH4_NETMOD_UCXVMM
+#define MPIDI_UCXVMM_NEEDS_WORLD (!MPIDI_UCXVMM_CONNECTS_BY_COMM)
+
 __typeof__(MPIR_Localcopy) MPIDI_UCXVMM_copy_to_self;
 __typeof__(MPID_Startall) MPIDI_UCXVMM_startall;
 bool MPIDI_UCXVMM_answer_early(int kind, int* supported);
@@ -25,6 +27,7 @@ static inline int MPIDI_UCXVMM_looked(int error) {
 #define MPIDI_UCXVMM_LOOK(test, ...) \
     (MPIDI_UCXVMM_only_looking = true, MPIDI_UCXVMM_looked(test(__VA_ARGS__)))
 #else
+#define MPIDI_UCXVMM_NEEDS_WORLD false
 #define MPIDI_UCXVMM_LOOK(test, ...) test(__VA_ARGS__)
 #define MPIDI_UCXVMM_startall_enqueue(count, handles) MPI_ERR_UNSUPPORTED_OPERATION
 #define MPIDI_UCXVMM_answer_early(kind, supported) false

@@ -15,6 +15,8 @@
 
 /* A fault that ucxvmm_coll_restarts.c mends. */
 #define MPIDI_UCXVMM_TREES_RUN_ONCE (!MPIDI_UCXVMM_SINCE(4, 3))
+/* And one that ucxvmm_files.c avoids. */
+#define MPIDI_UCXVMM_ROMIO_COUNTS_IN_INTS (!MPIDI_UCXVMM_SINCE(4, 3))
 
 /* ---- Changed in 4.3 ---- */
 
@@ -70,7 +72,6 @@ typedef int MPIDI_UCXVMM_failure;
     } while (0)
 #define MPIDI_UCXVMM_LOCAL_WORLD(comm, rank, world) \
     ((world) = (int)MPIR_LPID_WORLD_INDEX(MPIR_Group_rank_to_lpid((comm)->local_group, rank)))
-#define MPIDI_UCXVMM_CONNECTED 1
 
 #define MPIDI_UCXVMM_TAGGED_PARAMETERS MPIR_Request* request ATTRIBUTE((unused))
 
@@ -91,7 +92,6 @@ typedef MPIR_Errflag_t MPIDI_UCXVMM_failure;
     MPIDIU_comm_rank_to_pid(comm, rank, &(world_rank), &(world))
 #define MPIDI_UCXVMM_LOCAL_WORLD(comm, rank, world) \
     MPIDIU_comm_rank_to_pid_local(comm, rank, &(int){0}, &(world))
-#define MPIDI_UCXVMM_CONNECTED MPIDI_global.is_initialized
 
 #define MPIDI_UCXVMM_TAGGED_PARAMETERS void
 

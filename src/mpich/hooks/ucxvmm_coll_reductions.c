@@ -55,12 +55,25 @@ static int through_host(const struct collective* what, struct call call) {
     return stock(what, copies.input.host, copies.output.host, call);
 }
 
+/* MPICH's temporaries have no room for elements that lie before the first. */
+static bool runs_backwards(const struct blocks* data, ucxvmm_pattern pattern) {
+    MPI_Aint extent = 0;
+    if (!HANDLE_IS_BUILTIN(data->type)) {
+        MPIR_Datatype_get_extent_macro(data->type, extent);
+    }
+    return extent < 0 && (pattern == UCXVMM_REDUCE_SCATTER || data->count > 1);
+}
+
 static int reduce(ucxvmm_pattern pattern, bool unchosen, const void* in, struct blocks out,
                   MPI_Op op, int root, struct call call) {
     struct collective what = {
         .pattern = pattern, .input = out, .output = out, .root = root, .op = op};
     what.input.address = in;
     const int ranks = call.comm->local_size;
+    if (runs_backwards(&out, pattern)) {
+        return MPIDI_UCXVMM_error_of_class(
+            MPI_ERR_TYPE, "a reduction takes only one element of a type of negative extent");
+    }
     if (MPIDI_UCXVMM_may_plan(call) && ranks > 1) {
         what.bytes = MPIDI_UCXVMM_total_size(&out, pattern == UCXVMM_REDUCE_SCATTER ? ranks : 1);
     }

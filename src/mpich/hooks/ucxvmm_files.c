@@ -74,6 +74,14 @@ static void simplify(struct access* access, ADIO_File file, ADIO_Offset* offset)
     }
 }
 
+/* ROMIO's collectives may miscount so much of a host buffer with gaps, so it is packed too. */
+static bool overflows(struct access access, MPI_Aint count, MPI_Datatype type) {
+    int contiguous = 0;
+    MPIR_Datatype_is_contig(type, &contiguous);
+    return MPIDI_UCXVMM_ROMIO_COUNTS_IN_INTS && access.how == StridedColl &&
+           MPIDI_UCXVMM_size(count, type) > INT_MAX && !contiguous;
+}
+
 /* A piece is a whole number of the view's elements. Every rank of a collective call takes part in
  * as many rounds as any needs. A rank of another job may not know to ask. */
 static MPI_Aint piece_for(struct access access, ADIO_File file, MPI_Aint bytes, MPI_Aint* rounds) {
@@ -87,7 +95,8 @@ static MPI_Aint piece_for(struct access access, ADIO_File file, MPI_Aint bytes, 
     const MPI_Aint most = access.how == Contig ? CONTIGUOUS_PIECE_BYTES : PIECE_BYTES;
     const MPI_Aint piece = MPL_MAX(most / element, 1) * element;
     *rounds = MPL_MAX((bytes + piece - 1) / piece, 1);
-    if (access.how == StridedColl && MPIDI_UCXVMM_job_has_gpus) {
+    if (access.how == StridedColl &&
+        (MPIDI_UCXVMM_job_has_gpus || MPIDI_UCXVMM_ROMIO_COUNTS_IN_INTS)) {
         MPIDI_UCXVMM_abort_on(
             PMPI_Allreduce(MPI_IN_PLACE, rounds, 1, PUBLIC(AINT), PUBLIC(MAX), file->comm));
     }
@@ -176,8 +185,8 @@ static int in_pieces(struct access access, PARAMETERS(void*), ADIO_Status* statu
     ucxvmm_buffer whole;
     bool on_gpu = false;
     int error = MPIDI_UCXVMM_inspect(address, count, own_type, &whole, &on_gpu);
-    const bool staged = error || on_gpu;
-    MPI_Aint left = !error && on_gpu ? MPIDI_UCXVMM_size(count, own_type) : 0;
+    const bool staged = error || on_gpu || overflows(access, count, own_type);
+    MPI_Aint left = !error && staged ? MPIDI_UCXVMM_size(count, own_type) : 0;
     if (left > 0) {
         simplify(&access, file, &offset);
     }
@@ -287,7 +296,7 @@ static bool stage(struct staged* self, struct access access, PARAMETERS(void*)) 
     bool on_gpu = false;
     self->error = MPIDI_UCXVMM_inspect(address, count, own_type, &buffer, &on_gpu);
     const bool external = converts(file, type);
-    if (!self->error && !on_gpu && !external) {
+    if (!self->error && !on_gpu && !external && !overflows(access, count, own_type)) {
         return false;
     }
     MPI_Aint bytes = MPIDI_UCXVMM_size(count, own_type);
@@ -386,6 +395,18 @@ static int follow(const struct staged* started, PUBLIC(Request) * request) {
     return error;
 }
 
+/* ROMIO's nonblocking collectives go on using a type that the program may free. */
+static int keep_type(struct staged* self, PUBLIC(Request) * request) {
+    if (HANDLE_IS_BUILTIN(self->type)) {
+        return MPI_SUCCESS;
+    }
+    self->reading = false; /* there is no copy to unpack */
+    self->bytes = MPIDI_UCXVMM_size(self->count, self->type);
+    self->inner = *request;
+    MPIR_Datatype_add_ref_if_not_builtin(self->type);
+    return follow(self, request);
+}
+
 #define BLOCKING(Name, reading, Address, How)                                                      \
     static void Name(PARAMETERS(Address), ADIO_Status* status, int* error) {                       \
         *error = move_now((struct access){How, reading, false}, file, (void*)address, count, type, \
@@ -398,6 +419,9 @@ static int follow(const struct staged* started, PUBLIC(Request) * request) {
         if (!stage(&staged, (struct access){How, reading, false}, file, (void*)address, count, \
                    type, pointer, offset)) {                                                   \
             driver_of(file)->ADIOI_xxx_##Name(AS_GIVEN, request, error);                       \
+            if (How == StridedColl && !*error) {                                               \
+                *error = keep_type(&staged, request);                                          \
+            }                                                                                  \
             return;                                                                            \
         }                                                                                      \
         *error = MPI_SUCCESS;                                                                  \

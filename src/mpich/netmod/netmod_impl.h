@@ -82,6 +82,7 @@
 #undef MPIDI_NM_progress
 #undef MPIDI_NM_init_local
 #undef MPIDI_NM_mpi_comm_commit_pre_hook
+#undef MPIDI_NM_mpi_comm_free_hook
 #undef MPIDI_NM_mpi_finalize_hook
 #undef MPIDI_NM_mpi_type_free_hook
 #undef MPIDI_NM_mpi_win_create_hook
@@ -122,6 +123,7 @@
 #define MPIDI_NM_progress MPIDI_UCXVMM_progress
 #define MPIDI_NM_init_local MPIDI_UCXVMM_init_local
 #define MPIDI_NM_mpi_comm_commit_pre_hook MPIDI_UCXVMM_comm_begun
+#define MPIDI_NM_mpi_comm_free_hook MPIDI_UCXVMM_comm_ended
 #define MPIDI_NM_mpi_finalize_hook MPIDI_UCXVMM_finalize
 #define MPIDI_NM_mpi_type_free_hook MPIDI_UCXVMM_type_free
 #define MPIDI_NM_mpi_win_create_hook MPIDI_UCXVMM_win_create
@@ -165,6 +167,7 @@ __typeof__(MPIDI_UCX_stock_win_unlock_all) MPIDI_UCXVMM_win_unlock_all;
 __typeof__(MPIDI_UCX_stock_progress) MPIDI_UCXVMM_progress;
 __typeof__(MPIDI_UCX_init_local) MPIDI_UCXVMM_init_local;
 __typeof__(MPIDI_UCX_mpi_comm_commit_pre_hook) MPIDI_UCXVMM_comm_begun;
+__typeof__(MPIDI_UCX_mpi_comm_free_hook) MPIDI_UCXVMM_comm_ended;
 __typeof__(MPIDI_UCX_mpi_finalize_hook) MPIDI_UCXVMM_finalize;
 __typeof__(MPIDI_UCX_mpi_type_free_hook) MPIDI_UCXVMM_type_free;
 __typeof__(MPIDI_UCX_mpi_win_create_hook) MPIDI_UCXVMM_win_create;

@@ -18,18 +18,28 @@ void MPIDI_UCXVMM_learn(const MPIR_Comm* comm, int fact) {
     *facts_of(comm->recvcontext_id) |= (unsigned char)fact;
 }
 
-int MPIDI_UCXVMM_comm_begun(MPIR_Comm* comm) {
+static void forget_family(int context) {
     enum { FAMILY = 1 << MPIR_CONTEXT_PREFIX_SHIFT };
+    for (int member = 0; context % FAMILY == 0 && member < FAMILY; ++member) {
+        *facts_of(context + member) = 0;
+    }
+}
+
+int MPIDI_UCXVMM_comm_begun(MPIR_Comm* comm) {
     /* MPI_Intercomm_merge makes a communicator, and in 5.0 also its parts, under the other group's
      * prefix, which here may be in use. What ranks have learnt together, none may forget alone. */
     enum { OF_A_MERGE = 3 };
     const int context = comm->recvcontext_id;
     *facts_of(context) &=
         MPIR_CONTEXT_READ_FIELD(SUBCOMM, context) == OF_A_MERGE ? 0 : MPIDI_UCXVMM_OF_SEVERAL_NODES;
-    for (int member = 0; context % FAMILY == 0 && member < FAMILY; ++member) {
-        *facts_of(context + member) = 0;
-    }
+    forget_family(context);
     return MPIDI_UCX_mpi_comm_commit_pre_hook(comm);
+}
+
+/* In 5.0, MPI_Comm_create_from_group takes its context only after it has begun. */
+int MPIDI_UCXVMM_comm_ended(MPIR_Comm* comm) {
+    forget_family(comm->recvcontext_id);
+    return MPIDI_UCX_mpi_comm_free_hook(comm);
 }
 
 /* If any member is of another job, every member sees one, in its own group or in the other. */

@@ -59,7 +59,7 @@ int __wrap_MPIR_pmi_barrier(void) {
 
 /* A peer that has yet to disconnect would find its TCP connection broken, and fail. */
 void __wrap_ucp_worker_destroy(ucp_worker_h worker) {
-    if (closing && MPIDI_UCXVMM_CONNECTED && !MPIR_CVAR_NO_COLLECTIVE_FINALIZE) {
+    if (closing && !MPIR_CVAR_NO_COLLECTIVE_FINALIZE) {
         MPIDI_UCXVMM_abort_on(barrier_while(serve_connections));
     }
     closing = false;
@@ -70,7 +70,7 @@ int MPIDI_UCXVMM_finalize(void) {
     int error = MPI_SUCCESS;
     /* A send and a receive whose requests were both freed may match as late as the first barrier.
      */
-    for (int round = 0; round < 2 && MPIDI_UCXVMM_CONNECTED && !error; ++round) {
+    for (int round = 0; round < 2 && !error; ++round) {
         serve_transfers();
         if (!MPIR_CVAR_NO_COLLECTIVE_FINALIZE) {
             error = barrier_while(serve_transfers);
@@ -83,6 +83,9 @@ int MPIDI_UCXVMM_finalize(void) {
     MPIDI_UCXVMM_world_agrees = false;
     const int stock_error = MPIDI_UCX_mpi_finalize_hook();
     closing = false;
+    for (int vci = 0; vci < MPIDI_CH4_MAX_VCIS; ++vci) {
+        MPIDI_UCX_global.ctx[vci].worker = NULL; /* for a later session */
+    }
     if (!error) { /* otherwise it may still hold handles of the UCP context, which is gone */
         ucxvmm_stop();
     }

@@ -104,7 +104,9 @@ int MPIDI_UCXVMM_init_local(int* tag_bits) {
 static int agree(MPIR_Comm* comm, bool* any_gpu) {
     int error = MPI_SUCCESS;
     for (int vci = 0; vci < MPIDI_UCX_global.num_vcis && !error; ++vci) {
+        MPIDI_UCXVMM_lock(vci);
         error = MPIDI_UCXVMM_check(ucxvmm_progress(vci));
+        MPIDI_UCXVMM_unlock(vci);
     }
     const int wire = ucxvmm_wire_version();
     int most[] = {*any_gpu || (MPIR_CVAR_ENABLE_GPU && ucxvmm_driver_present()), wire, -wire};
@@ -175,9 +177,11 @@ int __wrap_MPIDI_UCX_comm_addr_exchange(MPIR_Comm* comm) {
         members[rank] = MPIDI_UCXVMM_world_rank(comm, (int)rank);
     }
     error = error ? error : gather_addresses(comm, members, addresses);
+    MPIDI_UCXVMM_lock(0); /* another thread may be using an earlier communicator */
     for (size_t rank = 0; rank < ranks && !error; ++rank) {
         error = connect_to(members[rank], addresses + rank * MPID_MAX_BC_SIZE);
     }
+    MPIDI_UCXVMM_unlock(0);
     MPL_free(members);
     MPL_free(addresses);
     return error;
