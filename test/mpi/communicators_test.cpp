@@ -17,6 +17,23 @@ int sum_of_ones(MPI_Comm comm) {
 
 using Merged = Group;
 
+// Where its launcher has barriers of groups, MPICH 5.0 gives the second communicator the context of
+// the first without telling the netmod.
+TEST_F(Merged, OneFromAGroupInheritsNothingFromOneThatWasFreed) {
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Comm made = MPI_COMM_NULL;
+    MPI_Comm_split(comm, rank() < 2 ? 0 : MPI_UNDEFINED, 0, &made);
+    if (rank() < 2) {
+        EXPECT_EQ(sum_of_ones(made), 2);
+        MPI_Comm_free(&made);
+    }
+    MPI_Comm_group(comm, &all);
+    MPI_Comm_create_from_group(all, "ucxvmm", MPI_INFO_NULL, MPI_ERRORS_RETURN, &made);
+    EXPECT_EQ(sum_of_ones(made), ranks());
+    MPI_Comm_free(&made);
+    MPI_Group_free(&all);
+}
+
 // Rank 1 gives its side of the intercommunicator the context that rank 0 has for `evens`.
 TEST_F(Merged, AMergeLeavesOtherCommunicatorsAlone) {
     if (ranks() != 3) {
@@ -40,23 +57,6 @@ TEST_F(Merged, AMergeLeavesOtherCommunicatorsAlone) {
         EXPECT_EQ(sum_of_ones(evens), 2);
         MPI_Comm_free(&evens);
     }
-}
-
-// Where its launcher has barriers of groups, MPICH 5.0 gives the second communicator the context of
-// the first without telling the netmod.
-TEST_F(Merged, OneFromAGroupInheritsNothingFromOneThatWasFreed) {
-    MPI_Group all = MPI_GROUP_NULL;
-    MPI_Comm made = MPI_COMM_NULL;
-    MPI_Comm_split(comm, rank() < 2 ? 0 : MPI_UNDEFINED, 0, &made);
-    if (rank() < 2) {
-        EXPECT_EQ(sum_of_ones(made), 2);
-        MPI_Comm_free(&made);
-    }
-    MPI_Comm_group(comm, &all);
-    MPI_Comm_create_from_group(all, "ucxvmm", MPI_INFO_NULL, MPI_ERRORS_RETURN, &made);
-    EXPECT_EQ(sum_of_ones(made), ranks());
-    MPI_Comm_free(&made);
-    MPI_Group_free(&all);
 }
 
 // In MPICH 5.0 the leaders wait for each other in a loop of their own.

@@ -153,7 +153,7 @@ mend_sessions() {
 
 # A rank that waits for another group's leader would poll UCX alone, and move no GPU data meanwhile.
 progress_while_connecting() {
-    edit $netmod/ucx/ucx_spawn.c '1,$' 's/ucp_worker_progress\(.*\);/MPIDI_progress_test_vci(vci);/' UCX_dynamic_recv
+    edit "$netmod/ucx/ucx_spawn.c" '1,$' 's/ucp_worker_progress\(.*\);/MPIDI_progress_test_vci(vci);/' UCX_dynamic_recv
 }
 
 # To write around gaps, ROMIO reads across them and writes all back. Past the end of the file it would
@@ -209,12 +209,13 @@ step_by_extent() {
 
 # Freeing a request may call the program, which may call MPI. The request is no longer in use by then.
 call_back_unlocked() {
-    local lock='(VCI, (*(MPID_Thread_mutex_t *) MPIR_Request_mem[pool].lock));'
+    local lines='/ MPIR_Request_free_with_safety\(MPIR_Request/,/^}/' lock
+    lock=$(sed -nE "${lines}s/^ *MPID_THREAD_CS_ENTER//p" $requests)
     local around="if (unlock) MPID_THREAD_CS_EXIT$lock \\2 if (unlock) MPID_THREAD_CS_ENTER$lock }"
-    edit $requests '/ MPIR_Request_free_with_safety\(MPIR_Request/,/^}/' \
+    edit $requests "$lines" \
         "s/^( *)(mpi_errno = MPIR_Grequest_free\\(req\\);)/\\1{ const bool unlock = need_safety; $around/
         s/^( *)(MPIR_Comm_release\\(req->comm\\);)/\\1{ const bool unlock = need_safety \\&\\& MPIR_Object_get_ref(req->comm) == 1; $around/" \
-        'unlock.*Grequest_free' 'unlock.*Comm_release'
+        'EXIT\(VCI.*Grequest_free' 'EXIT\(VCI.*Comm_release'
 }
 
 # edit_io FOUND REPLACEMENT PATTERN
