@@ -63,8 +63,9 @@ sessions_need_no_world() {
 # both_are_right JOB
 both_are_right() {
     local output
-    output=$(launch "$limit" 2 "$programs/test/jobs" "$1" 2>&1) || { echo "$output" && return 1; }
-    [[ $output == $'right\nright' ]]
+    output=$(launch "$limit" 2 "$programs/test/jobs" "$1" 2>&1) && [[ $output == $'right\nright' ]] && return
+    echo "$output"
+    return 1
 }
 
 a_session_may_have_only_its_own_rank() {
