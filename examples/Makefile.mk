@@ -24,6 +24,7 @@ examples/jacobi: examples/jacobi.cu examples/jacobi_cell.hpp examples/halo_stenc
 WITH_FORTRAN = $(if $(wildcard $(mpidir)/include/mpi_f08.mod),examples/faces test/f08 test/start_enqueue)
 examples/faces test/f08 test/start_enqueue: %: %.f90
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(mpidir)/bin/mpifort -Wall $< $(CUDA_LIBS) -o $@
+test/f08 test/start_enqueue: test/support/cuda.inc
 
 .PHONY: example
 example: examples/halo bench/steps test/sim/libcuda.la test/find_gpu test/mpich/yield.la

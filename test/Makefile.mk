@@ -206,6 +206,6 @@ check-rdma: programs
 	$(srcdir)/test/run --prefix $(mpidir) --programs $(builddir) rdma
 
 EXTRA_DIST += test/execute.sh test/fuzz test/model test/rdma test/run test/shell \
-    test/f08.f90 test/start_enqueue.f90 test/support/wait_for_flag.cu
+    test/f08.f90 test/start_enqueue.f90 test/support/cuda.inc test/support/wait_for_flag.cu
 CLEANFILES += $(EXTRA_LTLIBRARIES) test/fuzz/decoder test/f08 test/start_enqueue \
     test/support/wait_for_flag_fatbin.c

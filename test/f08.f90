@@ -4,26 +4,7 @@ program f08
     use mpi_f08
     implicit none
 
-    interface
-        integer(c_int) function cu_init(flags) bind(c, name='cuInit')
-            import
-            integer(c_int), value :: flags
-        end function
-        integer(c_int) function cu_retain(context, device) bind(c, name='cuDevicePrimaryCtxRetain')
-            import
-            type(c_ptr), intent(out) :: context
-            integer(c_int), value :: device
-        end function
-        integer(c_int) function cu_set_current(context) bind(c, name='cuCtxSetCurrent')
-            import
-            type(c_ptr), value :: context
-        end function
-        integer(c_int) function cu_allocate(address, bytes) bind(c, name='cuMemAlloc_v2')
-            import
-            type(c_ptr), intent(out) :: address
-            integer(c_size_t), value :: bytes
-        end function
-    end interface
+    include 'support/cuda.inc'
 
     integer, parameter :: n = 24, face = n * n, cells = n**3
     type(MPI_Comm), parameter :: world = MPI_COMM_WORLD

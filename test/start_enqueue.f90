@@ -4,24 +4,7 @@ program start_enqueue
     use mpi_f08
     implicit none
 
-    interface
-        integer(c_int) function cu_init(flags) bind(c, name='cuInit')
-            import
-            integer(c_int), value :: flags
-        end function
-        integer(c_int) function cu_retain(context, device) bind(c, name='cuDevicePrimaryCtxRetain')
-            import
-            type(c_ptr), intent(out) :: context
-            integer(c_int), value :: device
-        end function
-        integer(c_int) function cu_set_current(context) bind(c, name='cuCtxSetCurrent')
-            import
-            type(c_ptr), value :: context
-        end function
-        integer(c_int) function cu_synchronize() bind(c, name='cuCtxSynchronize')
-            import
-        end function
-    end interface
+    include 'support/cuda.inc'
 
     type(c_ptr) :: context
     type(MPI_Info) :: info

@@ -1,7 +1,10 @@
-"""Mends the wrappers of mpi_f08. MPICH's generator calls these as it writes each one."""
+"""Mends the wrappers of mpi_f08. MPICH's generator calls these as it writes each one.
+
+It runs under the system's Python, which may be as old as 3.6.
+"""
 
 import re
-from typing import Any
+from typing import Any, Dict, List, Tuple
 
 ONLY_AN_ADDRESS = re.compile(r"_(Get_address|Free_mem|Win_detach|File_\w+_end)$")
 OUTLASTS_THE_CALL = re.compile(r"_(begin$|enqueue$)|attach")
@@ -9,17 +12,18 @@ IN_BLOCKS = {"sendbuf": r"scatter|alltoall", "recvbuf": r"gather|alltoall"}
 HANDLERS = {"COMMUNICATOR": "Comm", "WINDOW": "Win", "FILE": "File"}
 
 
-def remove_datatypes(before: list[str]) -> dict[str, tuple[str, str]]:
+def remove_datatypes(before: List[str]) -> Dict[str, Tuple[str, str]]:
     """Returns the names of each buffer's count and datatype, where it has both."""
     found = {}
     for index, line in reversed(list(enumerate(before))):
-        if match := re.search(r"cdesc_create_datatype\((\w+), (\w+), (\w+),", line):
+        match = re.search(r"cdesc_create_datatype\((\w+), (\w+), (\w+),", line)
+        if match:
             found[match[1]] = match[2], match[3]
             del before[index - 1 : before.index("}", index) + 1]
     return found
 
 
-def take_sections(call: dict[str, Any], before: list[str], after: list[str]) -> None:
+def take_sections(call: Dict[str, Any], before: List[str], after: List[str]) -> None:
     """Edits the lines of C around a call, so that its buffers go to ucxvmm_sections.h.
 
     MPICH takes a datatype for some buffers, also for those that hold a block for each rank, and
@@ -53,7 +57,7 @@ def take_sections(call: dict[str, Any], before: list[str], after: list[str]) -> 
     )
 
 
-def count_neighbours(lines: list[str], uses: dict[str, int]) -> None:
+def count_neighbours(lines: List[str], uses: Dict[str, int]) -> None:
     """Adds Fortran that finds the degrees in any topology, where MPICH knows only one."""
     calls = "Topo_test", "Cartdim_get", "Comm_rank", "Graph_neighbors_count"
     uses.update(dict.fromkeys([*(f"MPIR_{call}_c" for call in calls), "MPI_CART", "MPI_GRAPH"], 1))
