@@ -143,7 +143,7 @@ bool pairs_reduce(MPI_Comm comm) {
     } least{1.0 - rank_in(comm), rank_in(comm)};
     MPI_Allreduce(MPI_IN_PLACE, pair.data(), 1, MPI_2INT, MPI_MINLOC, comm);
     MPI_Allreduce(MPI_IN_PLACE, &least, 1, MPI_DOUBLE_INT, MPI_MINLOC, comm);
-    return least.index == pair[1];
+    return least.index == 1 && pair[1] == 1;
 }
 
 // The second begins when MPICH has shut down.

@@ -29,7 +29,7 @@ altered_tree() {
     (cd "$grafted" && cp --parents configure configure.ac maint/{version.m4,gen_subcfg_m4} \
         src/include/*.h{,.in} src/binding/c/c_binding.c src/mpid/ch4/src/*.[ch] src/mpi/{pt2pt,request}/*.c \
         src/mpi/datatype/typerep/dataloop/dataloop_internal.h src/pm/hydra/proxy/pmip_cb.c \
-        src/mpi/romio/{adio/{include/adio.h,*/*wr*.c},mpi-io/*.[ch]} src/mpi/{init/mpir_init,datatype/typeutil}.c \
+        src/mpi/romio/{adio/{include/adio.h,*/*wr*.c,common/ad_iread_coll.c},mpi-io/*.[ch]} src/mpi/{init/mpir_init,datatype/typeutil}.c \
         src/mpi/coll/*/*noncommutative.c maint/local_python/binding_f08.py src/binding/fortran/*/*/cdesc.h \
         src/mpid/ch4/netmod/{Makefile.mk,include/netmod.h,ucx/*.[ch]} "$tree")
     sed -i "$2" "$tree/$1"
