@@ -130,6 +130,8 @@ test_mpi_tests_SOURCES = \
     test/mpi/progress_test.cpp \
     test/mpi/random_type.cpp \
     test/mpi/random_type.hpp \
+    test/mpi/reduction_operands_test.cpp \
+    test/mpi/reductions.hpp \
     test/mpi/reductions_test.cpp \
     test/mpi/registered_windows_test.cpp \
     test/mpi/requests_test.cpp \
