@@ -252,6 +252,7 @@ netmodapidir = $(netmoddir)/ucxvmm
 dist_netmod_DATA = \
     src/mpich/Makefile.mk \
     src/mpich/compat/edits.sh \
+    src/mpich/compat/widths.sh \
     src/mpich/compat/mpi-ext.h \
     src/mpich/compat/ucxvmm_api.txt \
     src/mpich/compat/ucxvmm_coll_order.c \
@@ -280,8 +281,14 @@ dist_netmod_DATA = \
     src/mpich/hooks/ucxvmm_copy_hooks.c \
     src/mpich/hooks/ucxvmm_enqueue.c \
     src/mpich/hooks/ucxvmm_external32.c \
+    src/mpich/hooks/ucxvmm_file_aio.c \
+    src/mpich/hooks/ucxvmm_file_collectives.c \
+    src/mpich/hooks/ucxvmm_file_guard.c \
+    src/mpich/hooks/ucxvmm_file_pieces.c \
+    src/mpich/hooks/ucxvmm_file_requests.c \
     src/mpich/hooks/ucxvmm_file_views.c \
     src/mpich/hooks/ucxvmm_files.c \
+    src/mpich/hooks/ucxvmm_files.h \
     src/mpich/hooks/ucxvmm_host_copies.c \
     src/mpich/hooks/ucxvmm_queries.c \
     src/mpich/hooks/ucxvmm_reduce_hooks.c \

@@ -103,6 +103,7 @@ test_mpi_tests_SOURCES = \
     test/mpi/external32_test.cpp \
     test/mpi/failed_collectives_test.cpp \
     test/mpi/failed_copies_test.cpp \
+    test/mpi/failed_files_test.cpp \
     test/mpi/failed_modes_test.cpp \
     test/mpi/faults_test.cpp \
     test/mpi/files.hpp \
@@ -114,6 +115,8 @@ test_mpi_tests_SOURCES = \
     test/mpi/group.hpp \
     test/mpi/growth_test.cpp \
     test/mpi/host_windows_test.cpp \
+    test/mpi/large_counts_test.cpp \
+    test/mpi/large_files_test.cpp \
     test/mpi/lifetime_test.cpp \
     test/mpi/limits_test.cpp \
     test/mpi/main.cpp \

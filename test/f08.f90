@@ -145,7 +145,10 @@ contains
         call MPI_Wait(request, MPI_STATUS_IGNORE)
         call MPI_File_iread_at_all(file, 4_MPI_OFFSET_KIND * face * rank, b(:, 4, :), face, MPI_INTEGER, request)
         call MPI_Wait(request, MPI_STATUS_IGNORE)
+        call MPI_File_read_at(file, 4_MPI_OFFSET_KIND * face * rank, b(:, 1, :), int(face, MPI_COUNT_KIND), MPI_INTEGER, &
+                              MPI_STATUS_IGNORE)
         call MPI_File_close(file)
+        expected(:, 1, :) = mine(2, :, :)
         expected(:, 4, :) = mine(2, :, :)
         call compare('a file')
     end subroutine

@@ -32,6 +32,11 @@ mpi_core_sources += \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_enqueue.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_errors.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_external32.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_file_aio.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_file_collectives.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_file_guard.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_file_pieces.c \
+    src/mpid/ch4/netmod/ucxvmm/ucxvmm_file_requests.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_file_views.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_files.c \
     src/mpid/ch4/netmod/ucxvmm/ucxvmm_finalize.c \

@@ -11,6 +11,24 @@
 
 namespace kit {
 
+class Hints {
+  public:
+    explicit Hints(const std::map<std::string, std::string>& values) {
+        MPI_Info_create(&info_);
+        for (const auto& [key, value] : values) {
+            MPI_Info_set(info_, key.c_str(), value.c_str());
+        }
+    }
+    Hints(const Hints&) = delete;
+    Hints& operator=(const Hints&) = delete;
+    ~Hints() { MPI_Info_free(&info_); }
+
+    operator MPI_Info() const { return info_; }  // NOLINT(google-explicit-constructor)
+
+  private:
+    MPI_Info info_ = MPI_INFO_NULL;
+};
+
 class FileCollectives : public Group {
   protected:
     void SetUp() override {
@@ -49,11 +67,19 @@ class FileCollectives : public Group {
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
     [[nodiscard]] int open_plainly() const { return open(path_.c_str(), O_RDWR | O_CLOEXEC); }
 
+    [[nodiscard]] MPI_File reopen(const std::string& driver,
+                                  const std::map<std::string, std::string>& hints,
+                                  int mode = MPI_MODE_RDWR) const {
+        MPI_File again = MPI_FILE_NULL;
+        MPI_File_open(comm, (driver + path_.string()).c_str(), mode, Hints(hints), &again);
+        return again;
+    }
+
     int finish(int error) { return error != MPI_SUCCESS ? error : MPI_Wait(&request, &status); }
 
     [[nodiscard]] std::size_t moved() const {
-        int count = 0;
-        MPI_Get_count(&status, MPI_BYTE, &count);
+        MPI_Count count = 0;
+        MPI_Get_count_c(&status, MPI_BYTE, &count);
         return static_cast<std::size_t>(count);
     }
 

@@ -1,10 +1,19 @@
 // MPI-IO in the host's own representation.
-#include <sys/resource.h>
-
-#include <csignal>
+#include <deque>
 #include <thread>
 
 #include "test/mpi/files.hpp"
+
+namespace {
+int syncs = 0;
+}  // namespace
+
+// Stands in for the C library's.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the header's is reserved
+extern "C" int fsync(int descriptor) {
+    ++syncs;
+    return fdatasync(descriptor);
+}
 
 namespace kit {
 namespace {
@@ -44,6 +53,113 @@ TEST_F(FileCollectives, TheTypeOfANonblockingCallMayBeFreedAtOnce) {
         ACCESS(with_duplicate(
             type, [&](auto own) { return MPI_File_iread_all(file, data, count, own, &request); })),
         Type::strided(bytes), 100);
+}
+
+// The ranks test in different orders, and a blocking call comes between the starts and the tests.
+TEST_F(FileCollectives, SeveralNonblockingCollectivesMayBeUnderWay) {
+    constexpr int kCalls = 4;
+    constexpr int kPiece = 1000;
+    for (const bool interleaved : {true, false}) {
+        std::deque<Array> from;
+        std::deque<Array> back;
+        for (int i = 0; i < kCalls; ++i) {
+            const Type type(MPI_BYTE, interleaved ? 20 * kPiece : kPiece);
+            const Kind each = i % 2 == 0 ? Kind::host : Kind::device;
+            from.emplace_back(each, type, rank() * kCalls + i + 1);
+            back.emplace_back(each, type);
+        }
+        const auto move_all = [&](const std::deque<Array>& arrays, auto start, auto blocking) {
+            std::vector<MPI_Request> requests(kCalls, MPI_REQUEST_NULL);
+            for (std::size_t i = 0; i < kCalls; ++i) {
+                const int count = arrays[i].type.count;
+                EXPECT_EQ(i == 1 ? blocking(file, arrays[i].data(), count, MPI_BYTE, &status)
+                                 : start(file, arrays[i].data(), count, MPI_BYTE, &requests[i]),
+                          MPI_SUCCESS);
+            }
+            if (rank() == 0) {
+                std::ranges::reverse(requests);
+            }
+            for (int over = 0; over == 0;) {
+                ASSERT_EQ(MPI_Testall(kCalls, requests.data(), &over, MPI_STATUSES_IGNORE),
+                          MPI_SUCCESS);
+            }
+            MPI_Offset position = 0;
+            MPI_File_get_position(file, &position);
+            EXPECT_EQ(position, kCalls * arrays[0].type.count);
+        };
+        share(kPiece);
+        move_all(from, MPI_File_iwrite_all, MPI_File_write_all);
+        EXPECT_EQ(contents().size(), from[0].type.bytes() * kCalls * ranks());
+        MPI_File_seek(file, 0, MPI_SEEK_SET);
+        move_all(back, MPI_File_iread_all, MPI_File_read_all);
+        for (std::size_t i = 0; i < kCalls; ++i) {
+            EXPECT_TRUE(back[i].holds(from[i].packed())) << "call " << i;
+        }
+    }
+}
+
+TEST_F(FileCollectives, NonblockingCollectivesThatDoNotInterleaveNeedNoOtherRanksTest) {
+    const Array from(Kind::device, Type(MPI_BYTE, kSmall), 1);
+    std::array<MPI_Request, 2> requests{};
+    for (MPI_Offset at = MPI_Offset{rank()} * kSmall; MPI_Request & each : requests) {
+        MPI_File_iwrite_at_all(file, at, from.data(), kSmall, MPI_BYTE, &each);
+        at += MPI_Offset{ranks()} * kSmall;
+    }
+    for (int turn = 0; turn < ranks(); ++turn) {
+        if (turn == rank()) {
+            EXPECT_EQ(MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE), MPI_SUCCESS);
+        }
+        MPI_Barrier(comm);
+    }
+    EXPECT_EQ(std::ssize(contents()), 2 * ranks() * kSmall);
+}
+
+TEST_F(FileCollectives, ASyncStoresWhatANonblockingCallHasWritten) {
+    const Array from(Kind::host, Type(MPI_BYTE, kSmall), 1);
+    for (const auto write : {MPI_File_iwrite_at, MPI_File_iwrite_at_all}) {
+        MPI_File_sync(file);
+        finish(write(file, MPI_Offset{rank()} * kSmall, from.data(), kSmall, MPI_BYTE, &request));
+        const int before = syncs;
+        MPI_File_sync(file);
+        EXPECT_EQ(syncs, before + 1);
+    }
+}
+
+TEST_F(FileCollectives, AHintMayLengthenTheBufferOfAnOpenFile) {
+    kind = Kind::host;
+    bytes = 1'000'000;
+    const std::array<Access, 2> writes{
+        ACCESS(MPI_File_write_all(file, data, count, type, &status)),
+        ACCESS(finish(MPI_File_iwrite_all(file, data, count, type, &request)))};
+    for (const Access& write : writes) {
+        MPI_File first = std::exchange(file, reopen("", {{"cb_buffer_size", "1000"}}));
+        MPI_File_set_info(file, Hints({std::pair{"cb_buffer_size", "8000000"}}));
+        there_and_back(write, ACCESS(MPI_File_read_all(file, data, count, type, &status)),
+                       Type(MPI_BYTE, bytes), 1000);
+        MPI_File_close(&file);
+        file = first;
+    }
+}
+
+// ROMIO then replaces its buffer by a longer one.
+TEST_F(FileCollectives, TheBlocksOfANonblockingCollectiveReadMayOverlap) {
+    const Bytes all = pattern(3000, 1);
+    MPI_File_write_at_all(file, 0, all.data(), rank() == 0 ? 3000 : 0, MPI_BYTE, &status);
+    EXPECT_EQ(contents(), all);
+    Bytes expected(all.begin(), all.begin() + 1500);
+    expected.insert(expected.end(), all.begin() + 512, all.begin() + 2012);
+    MPI_File own =
+        reopen("", {{"romio_cb_read", "enable"}, {"cb_buffer_size", "1024"}, {"cb_nodes", "1"}},
+               MPI_MODE_RDONLY);
+    MPI_File_set_view(own, 0, MPI_BYTE, Type::make(MPI_Type_create_hvector, 2, 1500, 512, MPI_BYTE),
+                      "native", MPI_INFO_NULL);
+    for (int round = 0; round < 2; ++round) {
+        const Array to(Kind::host, Type(MPI_BYTE, 3000));
+        EXPECT_EQ(finish(MPI_File_iread_at_all(own, 0, to.data(), 3000, MPI_BYTE, &request)),
+                  MPI_SUCCESS);
+        EXPECT_TRUE(to.holds(expected));
+    }
+    MPI_File_close(&own);
 }
 
 TEST_F(FileCollectives, Split) {
@@ -162,101 +278,6 @@ TEST_F(FileCollectives, ALongNonblockingCollectiveWriteStaysCollective) {
     EXPECT_EQ(moved(), memory.size());
 }
 
-class LargeFiles : public FileCollectives {
-  protected:
-    // Of 12 bytes each, which do not divide a piece.
-    static constexpr int kElements = 3'000'000;
-    static constexpr int kBytes = 12 * kElements;
-};
-
-// The ranks need three rounds and one, and the first rank's elements alternate with the others'.
-TEST_F(LargeFiles, ACheckpointGoesInPieces) {
-    const Type element = Type::make(MPI_Type_contiguous, 3, MPI_INT);
-    const Type row = Type::make(MPI_Type_contiguous, 1000, element);
-    const Type view = Type::make(MPI_Type_create_resized, row, 0, ranks() * row.extent());
-    const std::vector<std::pair<Access, Access>> ways{
-        {ACCESS(MPI_File_write_at_all(file, 1000, data, count, type, &status)),
-         ACCESS(MPI_File_read_at(file, 1000, data, count, type, &status))},
-        {ACCESS(MPI_File_write(file, data, count, type, &status)),
-         ACCESS(MPI_File_seek(file, 0, MPI_SEEK_SET) |
-                finish(MPI_File_iread_all(file, data, count, type, &request)))},
-        {ACCESS(finish(MPI_File_iwrite_at_all(file, 500, data, count, type, &request))),
-         ACCESS(MPI_File_read_at_all(file, 500, data, count, type, &status))}};
-    std::uint64_t seed = 0;
-    for (const auto& [write, read] : ways) {
-        for (const bool strided : {true, false}) {
-            const Type type(element, rank() == 0 ? kElements : 1000);
-            const Array from(rank() == 0 || strided ? Kind::device : Kind::host,
-                             Type::strided(static_cast<int>(type.bytes()), 4000), ++seed);
-            const Array to(Kind::host, {MPI_BYTE, static_cast<int>(type.bytes())});
-            const Array back(Kind::device, to.type);
-            MPI_File_set_view(file, strided ? rank() * row.extent() : rank() * 2L * kBytes, element,
-                              strided ? view : element, "native", MPI_INFO_NULL);
-            ASSERT_EQ(write(from.data(), 1, from.type), MPI_SUCCESS);
-            EXPECT_EQ(moved(), type.bytes());
-            MPI_File_sync(file);
-            for (const Array* into : {&to, &back}) {
-                EXPECT_EQ(read(into->data(), into->type.count, MPI_BYTE), MPI_SUCCESS);
-                EXPECT_EQ(moved(), type.bytes());
-                EXPECT_TRUE(into->holds(from.packed()));
-            }
-        }
-    }
-}
-
-// The second rank writes before and after the first one's rows, so that ROMIO aggregates them. The
-// rows begin with their numbers, and otherwise overlap or are pages that were never written.
-TEST_F(LargeFiles, ACollectiveWriteOfHostMemoryMayExceed32Bits) {
-    constexpr MPI_Aint kRow = 1 << 20;
-    for (const auto& [rows, spacing] : {std::pair<int, MPI_Aint>{2100, 8}, {4200, kRow}}) {
-        const auto words = static_cast<std::size_t>(rows * spacing + kRow) / 8;
-        const std::unique_ptr<std::int64_t, decltype(&free)> data(
-            static_cast<std::int64_t*>(calloc(words, 8)), free);
-        for (int row = 0; row < rows; ++row) {
-            data.get()[row * spacing / 8] = row;
-        }
-        const Type all = Type::make(MPI_Type_create_hvector, rows, int{kRow}, spacing, MPI_BYTE);
-        const Type ends = Type::make(MPI_Type_create_hvector, 2, 8, 8 + rows * kRow, MPI_BYTE);
-        const bool first = rank() == 0;
-        MPI_File_set_size(file, 0);
-        MPI_File_set_view(file, first ? 8 : 0, MPI_BYTE, first ? MPI_BYTE : MPI_Datatype{ends},
-                          "native", MPI_INFO_NULL);
-        EXPECT_EQ(MPI_File_write_all(file, data.get(), first ? 1 : 16,
-                                     first ? MPI_Datatype{all} : MPI_BYTE, &status),
-                  MPI_SUCCESS);
-        MPI_Barrier(comm);
-        const int plain = open_plainly();
-        int right = 0;
-        for (std::int64_t row = 0, found = 0; row < rows; ++row) {
-            right += pread(plain, &found, 8, 8 + row * kRow) == 8 && found == row ? 1 : 0;
-        }
-        close(plain);
-        EXPECT_EQ(right, rows);
-        MPI_Barrier(comm);
-    }
-}
-
-TEST_F(LargeFiles, NeedNoMoreHostMemoryThanAPiece) {
-    const Memory memory(Kind::device, kBytes);
-    const MPI_Offset at = MPI_Offset{rank()} * kBytes;
-    MPI_File_write_at(file, at, memory.data(), kManyChunks, MPI_BYTE, &status);
-    rlimit before{};
-    getrlimit(RLIMIT_DATA, &before);
-    const rlimit tight{static_cast<rlim_t>(status_bytes("VmData:") + kBytes * 3 / 4),
-                       before.rlim_max};
-    setrlimit(RLIMIT_DATA, &tight);
-    void* data = memory.data();
-    const std::array errors{
-        MPI_File_write_at(file, at, data, kBytes, MPI_BYTE, &status),
-        MPI_File_read_at(file, at, data, kBytes, MPI_BYTE, &status),
-        finish(MPI_File_iwrite_at(file, at, data, kBytes, MPI_BYTE, &request)),
-        finish(MPI_File_iread_at_all(file, at, data, kBytes, MPI_BYTE, &request))};
-    setrlimit(RLIMIT_DATA, &before);
-    for (const int error : errors) {
-        EXPECT_EQ(error, MPI_SUCCESS) << text_of(error);
-    }
-}
-
 // Each write takes several pieces, of which the last is short.
 TEST_F(FileCollectives, ContiguousWritesFollowOneAnother) {
     constexpr int kBytes = 1'200'000;
@@ -275,21 +296,6 @@ TEST_F(FileCollectives, ContiguousWritesFollowOneAnother) {
     EXPECT_TRUE(same_bytes(contents(), expected));
 }
 
-TEST_F(FileCollectives, AWriteThatFindsNoRoomFails) {
-    const Array from(Kind::device, {MPI_BYTE, kManyChunks}, 1);
-    rlimit before{};
-    getrlimit(RLIMIT_FSIZE, &before);
-    const rlimit tight{kManyChunks / 2, before.rlim_max};
-    const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-    MPI_File_write_at(file, 0, from.data(), kManyChunks, MPI_BYTE, &status);
-    setrlimit(RLIMIT_FSIZE, &tight);
-    const int error = MPI_File_write_at(file, 0, from.data(), kManyChunks, MPI_BYTE, &status);
-    setrlimit(RLIMIT_FSIZE, &before);
-    std::ignore = std::signal(SIGXFSZ, handler);
-    EXPECT_EQ(class_of(error), MPI_ERR_IO);
-    EXPECT_TRUE(same_bytes(contents(), from.packed()));
-}
-
 TEST_F(FileCollectives, AnAtomicNonblockingReadCountsOnlyWhatTheFileHas) {
     const Bytes all = pattern(100, 1);
     MPI_File_write_at_all(file, 0, all.data(), rank() == 0 ? 100 : 0, MPI_BYTE, &status);
@@ -306,30 +312,13 @@ TEST_F(FileCollectives, ALongNonblockingReadOpensAFileThatWasLeftToOthers) {
     const Bytes all = pattern(kSmall, 1);
     MPI_File_write_at_all(file, 0, all.data(), rank() == 0 ? kSmall : 0, MPI_BYTE, &status);
     MPI_File_sync(file);
-    MPI_Info hints = MPI_INFO_NULL;
-    MPI_Info_create(&hints);
-    MPI_Info_set(hints, "romio_no_indep_rw", "true");
-    MPI_File deferred = MPI_FILE_NULL;
-    MPI_File_open(comm, path().c_str(), MPI_MODE_RDONLY, hints, &deferred);
-    MPI_Info_free(&hints);
+    MPI_File deferred = reopen("", {{"romio_no_indep_rw", "true"}}, MPI_MODE_RDONLY);
     const Array to(Kind::device, Type(MPI_BYTE, rank() == 1 ? kBytes : 0));
     EXPECT_EQ(
         finish(MPI_File_iread_at_all(deferred, 0, to.data(), to.type.count, MPI_BYTE, &request)),
         MPI_SUCCESS);
     EXPECT_TRUE(rank() != 1 || to.holds(all));
     MPI_File_close(&deferred);
-}
-
-TEST_F(FileCollectives, AnUnmappedBufferFailsAndHoldsUpNoOtherRank) {
-    const Reservation hole(kGranule);
-    const Array good(Kind::device, Type(MPI_BYTE, kSmall));
-    void* data = rank() == 0 ? hole.data() : good.data();
-    const MPI_Offset at = MPI_Offset{rank()} * kSmall;
-    const int expected = rank() == 0 ? MPI_ERR_BUFFER : MPI_SUCCESS;
-    EXPECT_EQ(class_of(MPI_File_write_at_all(file, at, data, kSmall, MPI_BYTE, &status)), expected);
-    EXPECT_EQ(std::ssize(contents()), ranks() * kSmall);
-    EXPECT_EQ(class_of(finish(MPI_File_iread_at_all(file, at, data, kSmall, MPI_BYTE, &request))),
-              expected);
 }
 
 }  // namespace

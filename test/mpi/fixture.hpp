@@ -100,6 +100,19 @@ class Array {
     Bytes mirror_;
 };
 
+// Zeros in host memory, which take no pages until they are written.
+class Untouched {
+  public:
+    explicit Untouched(MPI_Count bytes)
+        : memory_(static_cast<Bytes::pointer>(std::calloc(static_cast<std::size_t>(bytes), 1)),
+                  std::free) {}
+
+    [[nodiscard]] Bytes::pointer data() const { return memory_.get(); }
+
+  private:
+    std::unique_ptr<Bytes::value_type, decltype(&std::free)> memory_;
+};
+
 // What an Array of this type and seed sends.
 Bytes message_of(const Type& type, std::uint64_t seed, std::size_t misalignment = 0);
 

@@ -3,7 +3,7 @@
 
 # The tests that have suites of their own.
 # shellcheck disable=SC2034 # the suites use it
-readonly elsewhere='Large.*:LargeFiles.*:FullDevice.*:Verbs*:RegisteredWindows.*:*Faults.*:Pressure.*:Growth.*:Soak.*:Merged.*:Pcie.*:Stream*:*NumberTheGpusDifferently'
+readonly elsewhere='Large.*:LargeCounts.*:LargeFiles.*:FullDevice.*:Verbs*:RegisteredWindows.*:*Faults.*:Pressure.*:Growth.*:Soak.*:Merged.*:Pcie.*:Stream*:*NumberTheGpusDifferently'
 # These need jobs of their own. Once a process has made a graph, it keeps a peer's small allocations
 # mapped, and later tests would find other routes.
 # shellcheck disable=SC2034 # the suites use it

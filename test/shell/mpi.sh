@@ -20,7 +20,7 @@ mpi) mpi 2 "-$elsewhere" ;;
 mpi-remote) UCXVMM_SAME_NODE=off mpi 2 "-Packing.*:Arithmetic.*:$elsewhere" ;;
 mpi-large)
     export CUDA_SIM_WIDE=1
-    mpi 2 'Large.*:FullDevice.*' && mpi 2 'LargeFiles.*' &&
+    mpi 2 'Large.*:FullDevice.*' && mpi 2 'LargeCounts.*' && mpi 2 'LargeFiles.*' &&
         UCXVMM_SAME_NODE=off mpi 2 'Large.Five*'
     ;;
 mpi-tcp)

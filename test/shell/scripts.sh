@@ -28,9 +28,9 @@ altered_tree() {
     mkdir "$tree"
     (cd "$grafted" && cp --parents configure configure.ac maint/{version.m4,gen_subcfg_m4} \
         src/include/*.h{,.in} src/binding/c/c_binding.c src/mpid/ch4/src/*.[ch] src/mpi/{pt2pt,request}/*.c \
-        src/mpi/datatype/typerep/dataloop/dataloop_internal.h src/pm/hydra/proxy/pmip_cb.c \
-        src/mpi/romio/{adio/{include/adio.h,*/*wr*.c,common/ad_iread_coll.c},mpi-io/*.[ch]} src/mpi/{init/mpir_init,datatype/typeutil}.c \
-        src/mpi/coll/*/*noncommutative.c maint/local_python/binding_f08.py src/binding/fortran/*/*/cdesc.h \
+        src/mpi/datatype/typerep/dataloop/*.[ch] src/pm/hydra/proxy/pmip_cb.c \
+        src/mpi/romio/{adio/{include/adio.h,*/*{wr,read}*.c},mpi-io/*.[ch]} src/mpi/{init/mpir_init,datatype/typeutil}.c \
+        src/mpi/coll/{*reduce_scatter*,igather}/*.c maint/local_python/binding_f08.py src/binding/fortran/*/*/cdesc.h \
         src/mpid/ch4/netmod/{Makefile.mk,include/netmod.h,ucx/*.[ch]} "$tree")
     sed -i "$2" "$tree/$1"
     echo "$tree"
@@ -67,10 +67,14 @@ graft_refuses_a_tree_without_its_anchors() {
     leaves_alone "$tree" refuses 'differs from the release' "$graft" "$tree"
 }
 
+# shellcheck disable=SC2016 # sed's address of the last line
 graft_refuses_a_tree_in_which_an_edit_finds_no_place() {
     local change tree
     for change in src/mpi/pt2pt/bsendutil.c:s/bsend_auto_reap/renamed/ src/mpi/romio/mpi-io/set_view.c:/SET_VIEW/d \
-        src/binding/c/c_binding.c:{s/internal_Startall/renamed/,/UCXVMM_answer_early/d}; do
+        src/binding/c/c_binding.c:{s/internal_Startall/renamed/,/UCXVMM_answer_early/d} \
+        'src/mpi/datatype/typeutil.c:$a mpi_pairtypes[j].dtype = 0;' 'src/mpid/ch4/netmod/ucx/ucx_spawn.c:$a ucp_worker_progress(' \
+        src/mpi/coll/igather/igather_intra_sched_binomial.c:s/tmp_buf_size/renamed/g \
+        src/mpid/ch4/src/mpidig_win.h:/local_size.==.1/d 'maint/local_python/binding_f08.py:/merge(1, 0\|MPI_UNDEFINED/d'; do
         tree=$(altered_tree "${change%%:*}" "${change#*:}")
         leaves_alone "$tree" refuses 'an edit does not give' "$graft" "$tree" || return
     done

@@ -146,14 +146,16 @@ keep_local_flushes() {
 # Shutting down would forget the pair types, so that a later session gave their handles to the
 # program's types. A session that never made MPI_COMM_WORLD would have no UCP worker.
 mend_sessions() {
-    edit src/mpi/datatype/typeutil.c '1,$' '/^ *mpi_pairtypes\[i\].dtype = MPI_DATATYPE_NULL;/d'
+    edit src/mpi/datatype/typeutil.c '1,$' '/^ *mpi_pairtypes\[i\].dtype = MPI_DATATYPE_NULL;/d' \
+        '!pairtypes\[.*\].dtype = '
     edit $startup '1,$' 's/(need_init_builtin_comms = is_world_model);/\1 || MPIDI_UCXVMM_NEEDS_WORLD;/' NEEDS_WORLD
     include_self $startup
 }
 
 # A rank that waits for another group's leader would poll UCX alone, and move no GPU data meanwhile.
 progress_while_connecting() {
-    edit "$netmod/ucx/ucx_spawn.c" '1,$' 's/ucp_worker_progress\(.*\);/MPIDI_progress_test_vci(vci);/' UCX_dynamic_recv
+    edit "$netmod/ucx/ucx_spawn.c" '1,$' 's/ucp_worker_progress\(.*\);/MPIDI_progress_test_vci(vci);/' \
+        UCX_dynamic_recv '!ucp_worker_progress'
 }
 
 # To write around gaps, ROMIO reads across them and writes all back. Past the end of the file it would
@@ -167,25 +169,17 @@ clear_sieves() {
     done
 }
 
-# ROMIO's collectives would keep the length of a piece of a view in 32 bits.
-widen_lengths() {
-    local name
-    for name in write iwrite iread; do
-        edit "$drivers/common/ad_${name}_coll.c" '1,$' 's/^( +int (.*, )?)(req_len|\*tmp_len|tmp = 0), (.*;)$/\1\4 ADIO_Offset \3;/
-            s/tmp_len = \(int \*\) (.*)sizeof\(int\)/tmp_len = \1sizeof(ADIO_Offset)/
-            s/\(unsigned\) req_len/req_len/' '(ADIO_Offset|MPI_Aint|MPI_Count) .*req_len[,;]'
-    done
-}
-
 # See ucxvmm_f08.py. MPICH's own type for a section is wrong for a face such as a(1, :, :). The
-# generator of 4.2 would also add one to an index that is MPI_UNDEFINED.
+# generator would also make every file call with a large count fail, and in 4.2 add one to an index that
+# is MPI_UNDEFINED.
 mend_f08() {
     local generator=maint/local_python/binding_f08.py wrappers=src/binding/fortran/use_mpi_f08/wrappers_c/cdesc.h
     edit $generator '1,$' 's/^    (cdesc_name = get_cdesc_name)/    ucxvmm_f08.take_sections(func, code_list, end_list); \1/
         s/use_list.append\("err = MPIR_Dist_graph_neighbors_count_c.*/ucxvmm_f08.count_neighbours(use_list, uses)/
         s/"%s = %s \+ 1" % \((p..name..), arg\)/"{0} = {1} + merge(1, 0, {1} >= 0)".format(\1, arg)/
         s/^import re$/&; from local_python import ucxvmm_f08/' \
-        take_sections cdesc_create_datatype count_neighbours 'import ucxvmm_f08'
+        take_sections cdesc_create_datatype count_neighbours 'import ucxvmm_f08' 'merge\(1, 0|== MPI_UNDEFINED'
+    edit $generator "/^    if re.match\\(r'MPI_File_', func/,+1" 's/if is_large:/if False:/' 'if False:'
     grep -q ucxvmm $wrappers || edit $wrappers '/^#include "cdesc_proto.h"/' \
         'a #include "../../../../mpid/ch4/netmod/ucxvmm/ucxvmm_sections.h"' ucxvmm_sections
 }
@@ -193,7 +187,7 @@ mend_f08() {
 # Asked for the first part of a shared window of one rank, 4.2 would find none.
 find_first_part() {
     edit ${windows%.c}.h '/ MPIDIG_win_shared_query_self\(MPIR_Win/,/^}/' \
-        's/if \((rank == win->comm_ptr->rank)\)/if (\1 || win->comm_ptr->local_size == 1)/'
+        's/if \((rank == win->comm_ptr->rank)\)/if (\1 || win->comm_ptr->local_size == 1)/' 'local_size == 1'
 }
 
 # The reduce-scatters for operations that do not commute would step by a type's true extent.
@@ -262,7 +256,7 @@ edit_all() {
     mend_sessions
     progress_while_connecting
     clear_sieves
-    widen_lengths
+    widen_all
     mend_f08
     find_first_part
     step_by_extent

@@ -15,7 +15,7 @@
 
 /* A fault that ucxvmm_coll_restarts.c mends. */
 #define MPIDI_UCXVMM_TREES_RUN_ONCE (!MPIDI_UCXVMM_SINCE(4, 3))
-/* And one that ucxvmm_files.c avoids. */
+/* And one that ucxvmm_files.h avoids. */
 #define MPIDI_UCXVMM_ROMIO_COUNTS_IN_INTS (!MPIDI_UCXVMM_SINCE(4, 3))
 
 /* ---- Changed in 4.3 ---- */

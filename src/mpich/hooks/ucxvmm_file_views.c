@@ -7,11 +7,9 @@
 
 #include <strings.h>
 
-#include "ucxvmm_romio.h"
+#include "ucxvmm_files.h"
 
 typedef MPIDI_UCXVMM_PUBLIC(Datatype) public_type;
-
-MPIDI_UCXVMM_HOOK(ADIO_Close);
 
 /* The numbers are the constructor's arguments, in order. */
 static int construct(MPIR_Datatype_contents* contents, const int* ints, const MPI_Count* numbers,
@@ -116,7 +114,7 @@ int MPIDI_UCXVMM_extent_in_file(public_type type, MPI_Aint* low, MPI_Aint* exten
     return error;
 }
 
-static void forget_view(ADIO_File file) {
+void MPIDI_UCXVMM_forget_view(ADIO_File file) {
     if (file->is_external32) {
         ADIOI_Type_dispose(&file->ucxvmm_etype);
         ADIOI_Type_dispose(&file->ucxvmm_filetype);
@@ -135,7 +133,7 @@ int MPIDI_UCXVMM_set_view(ADIO_File file, ADIO_Offset start, public_type etype,
                           public_type filetype, const char* representation,
                           MPIDI_UCXVMM_PUBLIC(Info) info) {
     int error = MPI_SUCCESS;
-    forget_view(file);
+    MPIDI_UCXVMM_forget_view(file);
     if (strcasecmp(representation, "external32") != 0) {
         ADIO_Set_view(file, start, etype, filetype, info, &error);
         return error;
@@ -150,11 +148,6 @@ int MPIDI_UCXVMM_set_view(ADIO_File file, ADIO_Offset start, public_type etype,
     ADIOI_Type_dispose(&etype);
     ADIOI_Type_dispose(&filetype);
     return error;
-}
-
-void __wrap_ADIO_Close(ADIO_File file, int* error) {
-    __real_ADIO_Close(file, error);
-    forget_view(file);
 }
 
 #endif

@@ -16,11 +16,29 @@ static bool is_short_real(MPI_Op op, MPI_Datatype type, ucxvmm_arithmetic* how) 
            MPIDI_UCXVMM_arithmetic(op, type, how) && how->number > UCXVMM_UNSIGNED;
 }
 
+/* In parts, as a program's operation may count in an int. So does MPICH's for Fortran's pairs,
+ * which counts both members. */
+static int reduce_by_mpich(const char* in, char* inout, MPI_Aint count, MPI_Datatype type,
+                           MPI_Op op) {
+    enum { MOST = INT_MAX / 2 };
+    for (; count > MOST; count -= MOST) {
+        const int error = __real_MPIR_Reduce_local(in, inout, MOST, type, op);
+        if (error) {
+            return error;
+        }
+        MPI_Aint extent = 0;
+        MPIR_Datatype_get_extent_macro(type, extent);
+        in += MOST * extent;
+        inout += MOST * extent;
+    }
+    return __real_MPIR_Reduce_local(in, inout, count, type, op);
+}
+
 int MPIDI_UCXVMM_reduce_by_cpu(const void* in, void* inout, MPI_Aint count, MPI_Datatype type,
                                MPI_Op op) {
     ucxvmm_arithmetic how;
     if (count == 0 || !is_short_real(op, type, &how)) {
-        return __real_MPIR_Reduce_local(in, inout, count, type, op);
+        return reduce_by_mpich(in, inout, count, type, op);
     }
     ucxvmm_reduce_on_host(how, in, inout, count);
     return MPI_SUCCESS;

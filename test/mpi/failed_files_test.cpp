@@ -1,0 +1,141 @@
+// Reads and writes that the file system, or the buffer, makes fail.
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "test/mpi/files.hpp"
+
+namespace kit {
+namespace {
+
+// While it lives, a write that crosses the limit is cut short, and one beyond it fails.
+class FileSizeLimit {
+  public:
+    explicit FileSizeLimit(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
+        getrlimit(RLIMIT_FSIZE, &before_);
+        const rlimit tight{bytes, before_.rlim_max};
+        setrlimit(RLIMIT_FSIZE, &tight);
+    }
+    FileSizeLimit(const FileSizeLimit&) = delete;
+    FileSizeLimit& operator=(const FileSizeLimit&) = delete;
+    ~FileSizeLimit() {
+        setrlimit(RLIMIT_FSIZE, &before_);
+        std::ignore = std::signal(SIGXFSZ, handler_);
+    }
+
+  private:
+    void (*handler_)(int);
+    rlimit before_{};
+};
+
+// Replaces each of this process's descriptors of the file.
+void reopen_descriptors(const std::filesystem::path& path, int flags) {
+    const int other = open(path.c_str(), flags | O_CLOEXEC);
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+        if (std::error_code closed; std::filesystem::equivalent(entry, path, closed)) {
+            dup2(other, std::stoi(entry.path().filename()));
+        }
+    }
+    close(other);
+}
+
+class FailedFileCollectives : public FileCollectives {
+  protected:
+    static constexpr int kBytes = 20'000;
+
+    // One rank reads and writes for all, in many rounds. The simulated driver keeps its memory in
+    // files, so all of it is allocated here.
+    void SetUp() override {
+        FileCollectives::SetUp();
+        MPI_File_set_info(file, Hints({{"cb_nodes", "1"}, {"cb_buffer_size", "4096"}}));
+        in_each_memory(ACCESS(MPI_File_write_at_all(file, 0, data, count, type, &status)),
+                       MPI_SUCCESS);
+        MPI_File_set_size(file, 0);
+    }
+
+    void in_each_memory(const Access& access, int expected) const {
+        for (const Array* array : {&host_, &device_}) {
+            EXPECT_EQ(class_of(access(array->data(), kBytes, MPI_BYTE)), expected);
+        }
+    }
+
+  private:
+    Array host_{Kind::host, Type(MPI_BYTE, kBytes), 1};
+    Array device_{Kind::device, Type(MPI_BYTE, kBytes), 1};
+};
+
+TEST_F(FailedFileCollectives, AWriteThatFindsNoRoom) {
+    const Array from(Kind::device, {MPI_BYTE, kManyChunks}, 1);
+    MPI_File_write_at(file, 0, from.data(), kManyChunks, MPI_BYTE, &status);
+    {
+        const FileSizeLimit limit(kManyChunks / 2);
+        EXPECT_EQ(class_of(MPI_File_write_at(file, 0, from.data(), kManyChunks, MPI_BYTE, &status)),
+                  MPI_ERR_IO);
+    }
+    EXPECT_TRUE(same_bytes(contents(), from.packed()));
+}
+
+TEST_F(FailedFileCollectives, ANonblockingWriteThatFindsNoRoom) {
+    for (const rlim_t room : {kBytes / 2, 0}) {
+        const FileSizeLimit limit(room);
+        in_each_memory(ACCESS(finish(MPI_File_iwrite_at(file, 0, data, count, type, &request))),
+                       MPI_ERR_IO);
+    }
+}
+
+// The file's error handler returns, and that of a wait ends the job by default.
+TEST_F(FailedFileCollectives, AWriteThatMovesAtOnceFailsAtOnce) {
+    share(100);
+    const FileSizeLimit limit(0);
+    in_each_memory(ACCESS(MPI_File_iwrite_at(file, 0, data, count, type, &request)), MPI_ERR_IO);
+    EXPECT_EQ(request, MPI_REQUEST_NULL);
+}
+
+// With one piece each, the ranks write for themselves.
+TEST_F(FailedFileCollectives, ACollectiveWriteThatFindsNoRoom) {
+    for (const int piece : {kBytes, 100}) {
+        share(piece);
+        for (const Access& write : std::array<Access, 2>{
+                 ACCESS(finish(MPI_File_iwrite_at_all(file, 0, data, count, type, &request))),
+                 ACCESS(MPI_File_write_at_all(file, 0, data, count, type, &status))}) {
+            {
+                const FileSizeLimit limit(kBytes / 2);
+                in_each_memory(write, MPI_ERR_IO);
+            }
+            in_each_memory(write, MPI_SUCCESS);
+        }
+    }
+}
+
+TEST_F(FailedFileCollectives, AReadThatTheFileSystemRefusesFailsOnEveryRank) {
+    const std::array<Access, 3> reads{
+        ACCESS(finish(MPI_File_iread_at(file, 0, data, count, type, &request))),
+        ACCESS(finish(MPI_File_iread_at_all(file, 0, data, count, type, &request))),
+        ACCESS(MPI_File_read_at_all(file, 0, data, count, type, &status))};
+    MPI_File_set_size(file, MPI_Offset{kBytes} * ranks());
+    for (const Access& read : reads) {
+        if (&read == &reads[1]) {
+            share(100);
+            MPI_File_set_size(file, MPI_Offset{kBytes} * ranks());
+        }
+        reopen_descriptors(path(), O_WRONLY);
+        in_each_memory(read, MPI_ERR_IO);
+        reopen_descriptors(path(), O_RDWR);
+        in_each_memory(read, MPI_SUCCESS);
+    }
+}
+
+TEST_F(FailedFileCollectives, AnUnmappedBufferHoldsUpNoOtherRank) {
+    const Reservation hole(kGranule);
+    const Array good(Kind::device, Type(MPI_BYTE, kSmall));
+    void* data = rank() == 0 ? hole.data() : good.data();
+    const MPI_Offset at = MPI_Offset{rank()} * kSmall;
+    const int expected = rank() == 0 ? MPI_ERR_BUFFER : MPI_SUCCESS;
+    EXPECT_EQ(class_of(MPI_File_write_at_all(file, at, data, kSmall, MPI_BYTE, &status)), expected);
+    EXPECT_EQ(std::ssize(contents()), ranks() * kSmall);
+    EXPECT_EQ(class_of(finish(MPI_File_iread_at_all(file, at, data, kSmall, MPI_BYTE, &request))),
+              expected);
+}
+
+}  // namespace
+}  // namespace kit
