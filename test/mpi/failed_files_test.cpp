@@ -28,9 +28,9 @@ class FileSizeLimit {
     rlimit before_{};
 };
 
-// Replaces each of this process's descriptors of the file.
-void reopen_descriptors(const std::filesystem::path& path, int flags) {
-    const int other = open(path.c_str(), flags | O_CLOEXEC);
+// Replaces each of this process's descriptors of one file by one of another.
+void replace_descriptors(const std::filesystem::path& path, const std::filesystem::path& by) {
+    const int other = open(by.c_str(), O_RDWR | O_CLOEXEC);
     for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
         if (std::error_code closed; std::filesystem::equivalent(entry, path, closed)) {
             dup2(other, std::stoi(entry.path().filename()));
@@ -39,7 +39,16 @@ void reopen_descriptors(const std::filesystem::path& path, int flags) {
     close(other);
 }
 
-class FailedFileCollectives : public FileCollectives {
+int errors = 0;
+
+// NOLINTNEXTLINE(modernize-avoid-variadic-functions): MPI fixes the signature
+void count_error(MPI_File* /*file*/, int* /*error*/, ...) {
+    ++errors;
+}
+
+// For each of two of ROMIO's drivers.
+class FailedFileCollectives : public FileCollectives,
+                              public testing::WithParamInterface<const char*> {
   protected:
     static constexpr int kBytes = 20'000;
 
@@ -47,10 +56,17 @@ class FailedFileCollectives : public FileCollectives {
     // files, so all of it is allocated here.
     void SetUp() override {
         FileCollectives::SetUp();
-        MPI_File_set_info(file, Hints({{"cb_nodes", "1"}, {"cb_buffer_size", "4096"}}));
+        first_ = std::exchange(file,
+                               reopen(GetParam(), {{"cb_nodes", "1"}, {"cb_buffer_size", "4096"}}));
         in_each_memory(ACCESS(MPI_File_write_at_all(file, 0, data, count, type, &status)),
                        MPI_SUCCESS);
         MPI_File_set_size(file, 0);
+    }
+
+    void TearDown() override {
+        MPI_File_close(&file);
+        file = first_;
+        FileCollectives::TearDown();
     }
 
     void in_each_memory(const Access& access, int expected) const {
@@ -60,11 +76,14 @@ class FailedFileCollectives : public FileCollectives {
     }
 
   private:
+    MPI_File first_ = MPI_FILE_NULL;
     Array host_{Kind::host, Type(MPI_BYTE, kBytes), 1};
     Array device_{Kind::device, Type(MPI_BYTE, kBytes), 1};
 };
 
-TEST_F(FailedFileCollectives, AWriteThatFindsNoRoom) {
+INSTANTIATE_TEST_SUITE_P(Drivers, FailedFileCollectives, testing::Values("ufs:", "nfs:"));
+
+TEST_P(FailedFileCollectives, AWriteThatFindsNoRoom) {
     const Array from(Kind::device, {MPI_BYTE, kManyChunks}, 1);
     MPI_File_write_at(file, 0, from.data(), kManyChunks, MPI_BYTE, &status);
     {
@@ -75,7 +94,7 @@ TEST_F(FailedFileCollectives, AWriteThatFindsNoRoom) {
     EXPECT_TRUE(same_bytes(contents(), from.packed()));
 }
 
-TEST_F(FailedFileCollectives, ANonblockingWriteThatFindsNoRoom) {
+TEST_P(FailedFileCollectives, ANonblockingWriteThatFindsNoRoom) {
     for (const rlim_t room : {kBytes / 2, 0}) {
         const FileSizeLimit limit(room);
         in_each_memory(ACCESS(finish(MPI_File_iwrite_at(file, 0, data, count, type, &request))),
@@ -84,15 +103,32 @@ TEST_F(FailedFileCollectives, ANonblockingWriteThatFindsNoRoom) {
 }
 
 // The file's error handler returns, and that of a wait ends the job by default.
-TEST_F(FailedFileCollectives, AWriteThatMovesAtOnceFailsAtOnce) {
+TEST_P(FailedFileCollectives, AWriteThatMovesAtOnceFailsAtOnce) {
     share(100);
-    const FileSizeLimit limit(0);
+    const FileSizeLimit limit(kBytes / 2);
     in_each_memory(ACCESS(MPI_File_iwrite_at(file, 0, data, count, type, &request)), MPI_ERR_IO);
     EXPECT_EQ(request, MPI_REQUEST_NULL);
 }
 
+TEST_P(FailedFileCollectives, TheLastPartOfAStridedWriteFindsNoRoom) {
+    share(100);
+    const FileSizeLimit limit(static_cast<rlim_t>(kBytes * ranks() - 100 * ranks() + 50));
+    in_each_memory(ACCESS(MPI_File_write_at(file, 0, data, count, type, &status)), MPI_ERR_IO);
+}
+
+TEST_P(FailedFileCollectives, AWriteByTheSharedPointerCallsTheFilesHandler) {
+    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+    MPI_File_create_errhandler(count_error, &handler);
+    MPI_File_set_errhandler(file, handler);
+    MPI_Errhandler_free(&handler);
+    const Reservation hole(kGranule);
+    errors = 0;
+    MPI_File_iwrite_shared(file, hole.data(), kSmall, MPI_BYTE, &request);
+    EXPECT_EQ(errors, 1);
+}
+
 // With one piece each, the ranks write for themselves.
-TEST_F(FailedFileCollectives, ACollectiveWriteThatFindsNoRoom) {
+TEST_P(FailedFileCollectives, ACollectiveWriteThatFindsNoRoom) {
     for (const int piece : {kBytes, 100}) {
         share(piece);
         for (const Access& write : std::array<Access, 2>{
@@ -107,7 +143,7 @@ TEST_F(FailedFileCollectives, ACollectiveWriteThatFindsNoRoom) {
     }
 }
 
-TEST_F(FailedFileCollectives, AReadThatTheFileSystemRefusesFailsOnEveryRank) {
+TEST_P(FailedFileCollectives, AReadThatTheFileSystemRefusesFailsOnEveryRank) {
     const std::array<Access, 3> reads{
         ACCESS(finish(MPI_File_iread_at(file, 0, data, count, type, &request))),
         ACCESS(finish(MPI_File_iread_at_all(file, 0, data, count, type, &request))),
@@ -118,14 +154,14 @@ TEST_F(FailedFileCollectives, AReadThatTheFileSystemRefusesFailsOnEveryRank) {
             share(100);
             MPI_File_set_size(file, MPI_Offset{kBytes} * ranks());
         }
-        reopen_descriptors(path(), O_WRONLY);
+        replace_descriptors(path(), "/proc/self/mem");  // whose first pages give EIO
         in_each_memory(read, MPI_ERR_IO);
-        reopen_descriptors(path(), O_RDWR);
+        replace_descriptors("/proc/self/mem", path());
         in_each_memory(read, MPI_SUCCESS);
     }
 }
 
-TEST_F(FailedFileCollectives, AnUnmappedBufferHoldsUpNoOtherRank) {
+TEST_P(FailedFileCollectives, AnUnmappedBufferHoldsUpNoOtherRank) {
     const Reservation hole(kGranule);
     const Array good(Kind::device, Type(MPI_BYTE, kSmall));
     void* data = rank() == 0 ? hole.data() : good.data();

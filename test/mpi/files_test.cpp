@@ -116,12 +116,17 @@ TEST_F(FileCollectives, NonblockingCollectivesThatDoNotInterleaveNeedNoOtherRank
 
 TEST_F(FileCollectives, ASyncStoresWhatANonblockingCallHasWritten) {
     const Array from(Kind::host, Type(MPI_BYTE, kSmall), 1);
-    for (const auto write : {MPI_File_iwrite_at, MPI_File_iwrite_at_all}) {
-        MPI_File_sync(file);
-        finish(write(file, MPI_Offset{rank()} * kSmall, from.data(), kSmall, MPI_BYTE, &request));
-        const int before = syncs;
-        MPI_File_sync(file);
-        EXPECT_EQ(syncs, before + 1);
+    for (const char* driver : {"ufs:", "nfs:"}) {
+        MPI_File own = reopen(driver, {});
+        for (const auto write : {MPI_File_iwrite_at, MPI_File_iwrite_at_all}) {
+            MPI_File_sync(own);
+            finish(
+                write(own, MPI_Offset{rank()} * kSmall, from.data(), kSmall, MPI_BYTE, &request));
+            const int before = syncs;
+            MPI_File_sync(own);
+            EXPECT_EQ(syncs, before + 1) << driver;
+        }
+        MPI_File_close(&own);
     }
 }
 

@@ -103,13 +103,19 @@ TEST_F(LargeFiles, NeedNoMoreHostMemoryThanAPiece) {
 TEST_F(LargeFiles, ANonblockingReadMayExceedOneSystemCall) {
     constexpr MPI_Count kHole = MPI_Count{1} << 31;
     const Bytes end = pattern(100, 1);
-    if (rank() == 0) {
-        MPI_File_write_at(file, kHole, end.data(), 100, MPI_BYTE, &status);
-        const Untouched to(kHole + 200);
-        EXPECT_EQ(finish(MPI_File_iread_at_c(file, 0, to.data(), kHole + 200, MPI_BYTE, &request)),
-                  MPI_SUCCESS);
-        EXPECT_EQ(moved(), std::size_t{kHole + 100});
-        EXPECT_TRUE(same_bytes(Bytes(to.data() + kHole, to.data() + kHole + 100), end));
+    MPI_File_write_at_all(file, kHole, end.data(), rank() == 0 ? 100 : 0, MPI_BYTE, &status);
+    const Untouched to(kHole + 200);
+    for (const char* driver : {"ufs:", "nfs:"}) {
+        MPI_File own = reopen(driver, {});
+        if (rank() == 0) {
+            std::memset(to.data() + kHole, 0, 100);
+            EXPECT_EQ(
+                finish(MPI_File_iread_at_c(own, 0, to.data(), kHole + 200, MPI_BYTE, &request)),
+                MPI_SUCCESS);
+            EXPECT_EQ(moved(), std::size_t{kHole + 100}) << driver;
+            EXPECT_TRUE(same_bytes(Bytes(to.data() + kHole, to.data() + kHole + 100), end));
+        }
+        MPI_File_close(&own);
     }
 }
 

@@ -169,6 +169,18 @@ clear_sieves() {
     done
 }
 
+# The driver for NFS would go on after a failed read, a byte further back, and take a short write for
+# a whole one. Before 5.0, MPI_File_iwrite_shared would pass over the error handler.
+keep_errors_of_files() {
+    edit $drivers/ad_nfs/ad_nfs_read.c '/^void ADIOI_NFS_ReadContig/,/^}/' \
+        's/^( *)(if \(err == 0\))/\1if (err == -1) return; \2/' 'err == -1\) return;'
+    edit $drivers/ad_nfs/ad_nfs_write.c '1,$' \
+        's/err = (write\(fd->fd_sys, writebuf, writebuf_len\));/errno = ENOSPC; err = \1 == writebuf_len ? 0 : -1;/' \
+        '== writebuf_len [?]' '!= write\(fd->fd_sys, writebuf, writebuf_len\);'
+    [[ -f $io/io_impl.c ]] || edit $io/iwrite_sh.c '/ shared_fp, request, &error_code/' \
+        's/&error_code\);$/& if (error_code) { error_code = MPIO_Err_return_file(adio_fh, error_code); }/' return_file
+}
+
 # See ucxvmm_f08.py. MPICH's own type for a section is wrong for a face such as a(1, :, :). The
 # generator would also make every file call with a large count fail, and in 4.2 add one to an index that
 # is MPI_UNDEFINED.
@@ -256,6 +268,7 @@ edit_all() {
     mend_sessions
     progress_while_connecting
     clear_sieves
+    keep_errors_of_files
     widen_all
     mend_f08
     find_first_part

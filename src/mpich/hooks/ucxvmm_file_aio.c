@@ -1,5 +1,6 @@
-/* A contiguous read or write by POSIX's asynchronous calls. ROMIO's own would wait for ever after
- * an error, and take a transfer that the system cuts short for a whole one. */
+/* A contiguous read or write by POSIX's asynchronous calls, or at once where the driver does
+ * without them. ROMIO's own would wait for ever after an error, take a transfer that the system
+ * cuts short for a whole one, or count in an int. */
 #include "ucxvmm_impl.h"
 
 #ifdef HAVE_ROMIO
@@ -14,6 +15,7 @@ struct asynchronous {
     struct transfer transfer;
     struct aiocb rest;
     bool reading;
+    bool at_once;
     bool submitted;
     struct ADIOI_FileD file; /* a copy, as another thread may be using the file */
 };
@@ -23,7 +25,7 @@ static void submit_rest(struct asynchronous* self) {
     if (self->rest.aio_nbytes == 0) {
         return;
     }
-    self->submitted = (self->reading ? aio_read : aio_write)(&self->rest) == 0;
+    self->submitted = !self->at_once && (self->reading ? aio_read : aio_write)(&self->rest) == 0;
     if (!self->submitted) {
         MPI_Status status = {0};
         self->transfer.error =
@@ -60,8 +62,8 @@ static bool advance(struct transfer* transfer) {
 
 struct transfer* MPIDI_UCXVMM_start_aio(bool reading, PARAMETERS(void*)) {
     const ADIOI_Fns* driver = driver_of(file);
-    if (reading ? driver->ADIOI_xxx_IreadContig != ADIOI_GEN_IreadContig
-                : driver->ADIOI_xxx_IwriteContig != ADIOI_GEN_IwriteContig) {
+    const bool at_once = driver->ADIOI_xxx_IreadContig == ADIOI_FAKE_IreadContig;
+    if (!at_once && driver->ADIOI_xxx_IreadContig != ADIOI_GEN_IreadContig) {
         return NULL;
     }
     const MPI_Aint bytes = MPIDI_UCXVMM_size(count, MPIDI_UCXVMM_internal_type(type));
@@ -77,6 +79,8 @@ struct transfer* MPIDI_UCXVMM_start_aio(bool reading, PARAMETERS(void*)) {
                                 .aio_offset = offset,
                                 .aio_sigevent.sigev_notify = SIGEV_NONE};
     self->reading = reading;
+    self->at_once = at_once;
+    file->fp_sys_posn = -1;
     self->file = *file;
     if (!reading) {
         file->dirty_write = 1; /* or MPI_File_sync would do nothing */

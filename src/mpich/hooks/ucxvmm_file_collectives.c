@@ -12,7 +12,7 @@
 
 struct collective {
     struct transfer transfer;
-    enum { Started, Moving, Agreeing, Over } stage;
+    enum { Moving, Agreeing, Over } stage;
     struct ADIOI_FileD file; /* a copy, as ROMIO would set the file pointer back at a later test */
     struct guard guard;
     PUBLIC(Request) request; /* of the stage */
@@ -56,10 +56,6 @@ static bool test_on_copy(struct collective* self, const struct queue* queue, MPI
 
 /* Ranks that have not aggregated keep their errors, as none may wait for another's test then. */
 static bool step(struct collective* self, const struct queue* queue) {
-    if (self->stage == Started) {
-        fit_buffer(queue->file);
-        self->stage = Moving;
-    }
     MPI_Status status = {0};
     if (!test_on_copy(self, queue, &status)) {
         return false;

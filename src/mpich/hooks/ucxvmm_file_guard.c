@@ -47,9 +47,6 @@ int MPIDI_UCXVMM_agreed_error(int own, int highest_class) {
 }
 
 int MPIDI_UCXVMM_call_guarded(struct access access, PARAMETERS(void*), ADIO_Status* status) {
-    if (access.how == StridedColl) {
-        fit_buffer(file);
-    }
     ADIOI_Fns* table = file->fns;
     struct guard guard;
     MPIDI_UCXVMM_stand_guard(&guard, file, address);

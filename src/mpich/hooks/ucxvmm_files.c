@@ -15,6 +15,19 @@ DEFINE_ENTRIES(Contig, MPIDI_UCXVMM_access_file, MPIDI_UCXVMM_start_access)
 DEFINE_ENTRIES(Strided, MPIDI_UCXVMM_access_file, MPIDI_UCXVMM_start_access)
 DEFINE_ENTRIES(StridedColl, MPIDI_UCXVMM_access_file, MPIDI_UCXVMM_start_access)
 
+/* ROMIO allocates the buffer for collectives at the open, and would overrun it after a later hint.
+ * Some drivers have a window on it, which they make anew. */
+static void set_info(ADIO_File file, PUBLIC(Info) info, int* error) {
+    MPIDI_UCXVMM_finish_file_collectives(file);
+    const bool has_buffer = file->hints->initialized;
+    const int before = file->hints->cb_buffer_size;
+    driver_of(file)->ADIOI_xxx_SetInfo(file, info, error);
+    if (has_buffer && file->hints->cb_buffer_size > before) {
+        ADIOI_OneSidedCleanup(file);
+        file->io_buf = ADIOI_Realloc(file->io_buf, file->hints->cb_buffer_size);
+    }
+}
+
 /* One for each driver, kept for good. ROMIO opens a file's shared pointer with the file's table. */
 static ADIOI_Fns* table_for(ADIOI_Fns* driver) {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -33,6 +46,7 @@ static ADIOI_Fns* table_for(ADIOI_Fns* driver) {
         INSTALL_ENTRIES(Contig, table->ours);
         INSTALL_ENTRIES(Strided, table->ours);
         INSTALL_ENTRIES(StridedColl, table->ours);
+        table->ours.ADIOI_xxx_SetInfo = set_info;
         tables = table;
     }
     pthread_mutex_unlock(&mutex);

@@ -65,6 +65,10 @@ static inline int call_driver(struct access access, PARAMETERS(void*), ADIO_Stat
         (access.how == Contig    ? driver->ADIOI_xxx_WriteContig
          : access.how == Strided ? driver->ADIOI_xxx_WriteStrided
                                  : driver->ADIOI_xxx_WriteStridedColl)(AS_GIVEN, status, &error);
+        file->dirty_write = 1; /* for MPI_File_sync, which only the generic driver tells */
+    }
+    if (error && file->file_system == ADIO_NFS) { /* it may have returned with a lock */
+        ADIOI_UNLOCK(file, 0, SEEK_SET, INT64_MAX);
     }
     return error;
 }
@@ -117,12 +121,6 @@ int MPIDI_UCXVMM_agreed_error(int own, int highest_class);
 /* call_driver under a guard. A collective fails on all ranks or on none. */
 int MPIDI_UCXVMM_call_guarded(struct access access, PARAMETERS(void*), ADIO_Status* status);
 
-/* ROMIO allocates the buffer for collectives at the open, and would overrun it after a later hint.
- */
-static inline void fit_buffer(ADIO_File file) {
-    file->io_buf = ADIOI_Realloc(file->io_buf, file->hints->cb_buffer_size);
-}
-
 /* A read or write of host memory that is under way. It begins a larger struct, which the caller
  * frees with MPL_free once `advance` has returned true. */
 struct transfer {
@@ -140,7 +138,7 @@ static inline void* allocate_or_abort(size_t size) {
     return memory;
 }
 
-/* Returns null unless the driver would use POSIX's asynchronous calls. */
+/* Returns null if the driver has a nonblocking call of its own. */
 struct transfer* MPIDI_UCXVMM_start_aio(bool reading, PARAMETERS(void*));
 
 /* A blocking collective must first finish those that have been started. */
