@@ -17,8 +17,8 @@ widen() {
 widen_file_collectives() {
     local name
     for name in write iwrite iread; do
-        edit "$drivers/common/ad_${name}_coll.c" '1,$' 's/^( +int (.*, )?)(req_len|\*tmp_len|tmp = 0), (.*;)$/\1\4 ADIO_Offset \3;/
-            s/tmp_len = \(int \*\) (.*)sizeof\(int\)/tmp_len = \1sizeof(ADIO_Offset)/
+        widen "$drivers/common/ad_${name}_coll.c" 'req_len|tmp_len|tmp' \
+            's/tmp_len = \(int \*\) (.*)sizeof\(int\)/tmp_len = \1sizeof(*tmp_len)/
             s/\(unsigned\) req_len/req_len/' '(ADIO_Offset|MPI_Aint|MPI_Count) .*req_len[,;]'
     done
 }
