@@ -27,6 +27,7 @@ test_libsupport_la_SOURCES = \
     test/support/draw.hpp \
     test/support/gpu.cpp \
     test/support/gpu.hpp \
+    test/support/limit.hpp \
     test/support/report.cpp \
     test/support/report.hpp \
     test/support/spinner.cpp \

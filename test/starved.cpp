@@ -1,34 +1,17 @@
 // A job whose heap runs out, which would take the MPI tests with it. For test/shell/endings.sh.
 #include <mpi.h>
-#include <sys/resource.h>
 
 #include <cstdlib>
 #include <memory>
 #include <utility>
 
 #include "test/support/gpu.hpp"
+#include "test/support/limit.hpp"
 
 namespace {
 
 using kit::Kind;
 using kit::Memory;
-
-// Lets the process grow by only so much, while it lives.
-class Limit {
-  public:
-    explicit Limit(std::int64_t room) {
-        getrlimit(RLIMIT_DATA, &before_);
-        const rlimit limit{static_cast<rlim_t>(kit::status_bytes("VmData:") + room),
-                           before_.rlim_max};
-        setrlimit(RLIMIT_DATA, &limit);
-    }
-    Limit(const Limit&) = delete;
-    Limit& operator=(const Limit&) = delete;
-    ~Limit() { setrlimit(RLIMIT_DATA, &before_); }
-
-  private:
-    rlimit before_{};
-};
 
 // Takes all that malloc will give under a limit which is already reached, while it lives.
 class Famine {
@@ -50,7 +33,7 @@ class Famine {
     }
 
   private:
-    Limit limit_{0};
+    kit::Limit limit_ = kit::Limit::on_growth(0);
     void* taken_ = nullptr;
 };
 

@@ -1,9 +1,8 @@
 // Reads and writes that the file system, or the buffer, makes fail.
-#include <sys/resource.h>
-
 #include <csignal>
 
 #include "test/mpi/files.hpp"
+#include "test/support/limit.hpp"
 
 namespace kit {
 namespace {
@@ -11,21 +10,15 @@ namespace {
 // While it lives, a write that crosses the limit is cut short, and one beyond it fails.
 class FileSizeLimit {
   public:
-    explicit FileSizeLimit(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
-        getrlimit(RLIMIT_FSIZE, &before_);
-        const rlimit tight{bytes, before_.rlim_max};
-        setrlimit(RLIMIT_FSIZE, &tight);
-    }
+    explicit FileSizeLimit(rlim_t bytes)
+        : handler_(std::signal(SIGXFSZ, SIG_IGN)), limit_(RLIMIT_FSIZE, bytes) {}
     FileSizeLimit(const FileSizeLimit&) = delete;
     FileSizeLimit& operator=(const FileSizeLimit&) = delete;
-    ~FileSizeLimit() {
-        setrlimit(RLIMIT_FSIZE, &before_);
-        std::ignore = std::signal(SIGXFSZ, handler_);
-    }
+    ~FileSizeLimit() { std::ignore = std::signal(SIGXFSZ, handler_); }
 
   private:
     void (*handler_)(int);
-    rlimit before_{};
+    Limit limit_;
 };
 
 // Replaces each of this process's descriptors of one file by one of another.

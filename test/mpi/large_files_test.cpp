@@ -1,7 +1,6 @@
 // MPI-IO of more than a piece, and of more than 32 bits can count.
-#include <sys/resource.h>
-
 #include "test/mpi/files.hpp"
+#include "test/support/limit.hpp"
 
 namespace kit {
 namespace {
@@ -82,18 +81,13 @@ TEST_F(LargeFiles, NeedNoMoreHostMemoryThanAPiece) {
     const Memory memory(Kind::device, kBytes);
     const MPI_Offset at = MPI_Offset{rank()} * kBytes;
     MPI_File_write_at(file, at, memory.data(), kManyChunks, MPI_BYTE, &status);
-    rlimit before{};
-    getrlimit(RLIMIT_DATA, &before);
-    const rlimit tight{static_cast<rlim_t>(status_bytes("VmData:") + kBytes * 3 / 4),
-                       before.rlim_max};
-    setrlimit(RLIMIT_DATA, &tight);
+    const Limit limit = Limit::on_growth(kBytes * 3 / 4);
     void* data = memory.data();
     const std::array errors{
         MPI_File_write_at(file, at, data, kBytes, MPI_BYTE, &status),
         MPI_File_read_at(file, at, data, kBytes, MPI_BYTE, &status),
         finish(MPI_File_iwrite_at(file, at, data, kBytes, MPI_BYTE, &request)),
         finish(MPI_File_iread_at_all(file, at, data, kBytes, MPI_BYTE, &request))};
-    setrlimit(RLIMIT_DATA, &before);
     for (const int error : errors) {
         EXPECT_EQ(error, MPI_SUCCESS) << text_of(error);
     }

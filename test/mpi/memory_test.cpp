@@ -1,10 +1,9 @@
 // Memory from every allocator, freed, remapped, scarce and huge.
-#include <sys/resource.h>
-
 #include <list>
 #include <utility>
 
 #include "test/mpi/fixture.hpp"
+#include "test/support/limit.hpp"
 
 namespace kit {
 namespace {
@@ -258,10 +257,7 @@ TEST_F(Large, MoreAllocationsInFlightThanTheCacheHolds) {
 
 TEST_F(Large, TwoThousandHandlesUnderALimitOf1024Files) {
     constexpr int kHandles = 2000;
-    rlimit before{};
-    getrlimit(RLIMIT_NOFILE, &before);
-    const rlimit low{1024, before.rlim_max};
-    setrlimit(RLIMIT_NOFILE, &low);
+    const Limit limit(RLIMIT_NOFILE, 1024);
     const Array packed(Kind::device, {MPI_BYTE, kHandles * 64}, sender ? 1 : 0);
     const std::int64_t files = open_files();
     const Traffic traffic;
@@ -277,7 +273,6 @@ TEST_F(Large, TwoThousandHandlesUnderALimitOf1024Files) {
     }
     EXPECT_LT(open_files(), files + 10);
     EXPECT_TRUE(packed.holds(message_of(packed.type, 1)));
-    setrlimit(RLIMIT_NOFILE, &before);
 }
 
 // The source is one block over and over, of a length that divides no power of two.
