@@ -38,33 +38,36 @@ exec::Copier& copier() {
     return *kept;
 }
 
-// Every other block of two arrays. The source starts `shift` bytes off a 256-byte boundary.
+// Every other block of two arrays. Each starts some bytes off a 256-byte boundary.
 struct Strided {
-    Strided(std::int64_t block_bytes, std::int64_t shift, std::int64_t size)
+    Strided(std::int64_t block_bytes, std::int64_t shift, std::int64_t target_shift,
+            std::int64_t size)
         : block(static_cast<std::size_t>(block_bytes)),
           layout(layout::hvector(size / block_bytes, 1, 2 * block_bytes, bytes(block_bytes))),
           source(Kind::device, static_cast<std::size_t>(2 * layout.size() + shift)),
-          target(Kind::device, static_cast<std::size_t>(2 * layout.size())),
+          target(Kind::device, static_cast<std::size_t>(2 * layout.size() + target_shift)),
           start(source.data() + shift),
+          target_start(target.data() + target_shift),
           from(classify(layout, start)),
-          to(classify(layout, target.data())) {}
+          to(classify(layout, target_start)) {}
 
     void copy() const { copier().copy(from, 0, to, 0, layout.size()); }
 
     // A mebibyte at each end, gaps included: all of a gibibyte would take seconds.
     void check() const {
-        const std::size_t window = std::min<std::size_t>(target.size(), kMebibyte);
+        const auto span = static_cast<std::size_t>(2 * layout.size());
+        const std::size_t window = std::min<std::size_t>(span, kMebibyte);
         const kit::Bytes sent = kit::pattern(window, 1);
-        for (const std::size_t offset : {std::size_t{0}, target.size() - window}) {
+        for (const std::size_t offset : {std::size_t{0}, span - window}) {
             kit::Bytes expected = kit::pattern(window, 2);
             kit::copy(start + offset, sent.data(), window);
-            kit::copy(target.data() + offset, expected.data(), window);
+            kit::copy(target_start + offset, expected.data(), window);
             copy();
             for (std::size_t i = 0; i < window; ++i) {
                 expected[i] = (offset + i) / block % 2 == 0 ? sent[i] : expected[i];
             }
             kit::Bytes found(window);
-            kit::copy(found.data(), target.data() + offset, window);
+            kit::copy(found.data(), target_start + offset, window);
             if (found != expected) {
                 throw std::runtime_error("wrong bytes in blocks of " + std::to_string(block));
             }
@@ -76,12 +79,13 @@ struct Strided {
     kit::Memory source;
     kit::Memory target;
     std::uint8_t* start;
+    std::uint8_t* target_start;
     memory::Buffer from;
     memory::Buffer to;
 };
 
 void kernel(State& state) {
-    const Strided arrays(state.range(0), state.range(1), state.range(2));
+    const Strided arrays(state.range(0), state.range(1), state.range(2), state.range(3));
     arrays.check();
     while (state.KeepRunning()) {
         arrays.copy();
@@ -181,8 +185,8 @@ void register_all(bool timed) {
     }
     add("cuMemcpy", driver_copy)->ArgName("size")->ArgsProduct({sizes});
     add("kernel", kernel)
-        ->ArgNames({"block", "shift", "size"})
-        ->ArgsProduct({{3, 4, 8, 16, 64, 512, 4096, 65536}, {0, 4, 1}, sizes});
+        ->ArgNames({"block", "shift", "target_shift", "size"})
+        ->ArgsProduct({{3, 4, 8, 16, 64, 512, 4096, 65536}, {0, 4, 1}, {0, 1}, sizes});
     add("compile_regular", compile_regular)->Arg(10)->Arg(100'000)->Arg(1'000'000'000);
     add("compile_irregular", compile_irregular)->Arg(100'000)->Arg(1'000'000);
     for (const Kind kind :

@@ -45,24 +45,24 @@ def measure(runner: Runner) -> None:
 
 def report_kernels(report: Report) -> None:
     value = report.results.value
-    # By block and shift, then by size: the share of cuMemcpy's speed, in percent.
-    shares: dict[tuple[int, int], dict[int, float | None]] = {}
+    # By block and both shifts, then by size: the share of cuMemcpy's speed, in percent.
+    shares: dict[tuple[int, int, int], dict[int, float | None]] = {}
     sizes = [int(name.removeprefix("size:")) for name in report.subjects(part("cuMemcpy"))]
     for subject in report.subjects(part("kernel")):
-        block, shift, size = map(int, re.findall(r"\d+", subject))
+        block, source, target, size = map(int, re.findall(r"\d+", subject))
         share = ratio(value(part(f"cuMemcpy/size:{size}")), value(part(f"kernel/{subject}")))
-        shares.setdefault((block, shift), {})[size] = share and 100 * share
+        shares.setdefault((block, source, target), {})[size] = share and 100 * share
     rows = [
-        [f"{block:,}", str(shift), *(figure(by_size.get(size)) for size in sizes)]
-        for (block, shift), by_size in sorted(shares.items())
+        [*(f"{number:,}" for number in key), *(figure(by_size.get(size)) for size in sizes)]
+        for key, by_size in sorted(shares.items())
     ]
-    header = ["Block", "Source's shift", *(f"{size >> 10:,} KiB" for size in sizes)]
+    header = ["Block", "Source's shift", "Target's shift", *(f"{size >> 10:,} KiB" for size in sizes)]
     report.section("Kernels, in percent of cuMemcpy's speed", header, rows)
     for text, shifted in ("aligned", False), ("misaligned", True):
         figures = {
-            f"{block}+{shift}": by_size.get(GIBIBYTE)
-            for (block, shift), by_size in shares.items()
-            if block >= 512 and (shift > 0) == shifted
+            f"{block}+{source}+{target}": by_size.get(GIBIBYTE)
+            for (block, source, target), by_size in shares.items()
+            if block >= 512 and (source + target > 0) == shifted
         }
         report.target(f"1 GiB in {text} blocks from 512 B: % of cuMemcpy", figures, least=85)
 

@@ -145,6 +145,23 @@ UCXVMM_KERNEL_CODE void move_words(const Memory& memory, const Moves& moves) {
     }
 }
 
+// A thread stops at its first use of a load, so no word is joined until all are on their way. A
+// skewed job has no windows, so its first source can stand in for those that are not moved.
+template <class Memory>
+UCXVMM_KERNEL_CODE void move_skewed_words(const Memory& memory, const Moves& moves) {
+    Pieces pieces[kWordsInFlight];
+    UCXVMM_UNROLL
+    for (int i = 0; i < kWordsInFlight; ++i) {
+        pieces[i] = load_pieces(memory, moves.to[i] != 0 ? moves.from[i] : moves.from[0]);
+    }
+    UCXVMM_UNROLL
+    for (int i = 0; i < kWordsInFlight; ++i) {
+        if (moves.to[i] != 0) {
+            store_skewed(memory, moves.to[i], join(pieces[i], moves.from[i]));
+        }
+    }
+}
+
 UCXVMM_KERNEL_CODE void keep_within_windows(const Job& job, Moves& moves) {
     UCXVMM_UNROLL
     for (int i = 0; i < kWordsInFlight; ++i) {
@@ -196,7 +213,7 @@ UCXVMM_KERNEL_CODE void run_words(const Memory& memory, const Job& job, Block bl
             keep_within_windows(job, moves);
         }
         if (job.skewed) {
-            move_words<Word16>(Skewed<Memory>{memory}, moves);
+            move_skewed_words(memory, moves);
         } else {
             with_word(job.word, [&]<class Word>() { move_words<Word>(memory, moves); });
         }

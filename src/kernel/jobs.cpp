@@ -14,9 +14,6 @@ using layout::NodePtr;
 using layout::Shape;
 using layout::word_of;
 
-// Below this a copy is over too soon to repay the cost of more jobs.
-constexpr std::int64_t kWorthSplitting = std::int64_t{1} << 20;
-
 // The outer strides go in the launch itself. Returns what is left for a program, if anything.
 NodePtr describe(const End& end, bool narrow, Side& side) {
     std::array<const Node*, kAxes> strides{};

@@ -14,6 +14,9 @@ using layout::Range;
 
 inline constexpr Range kAnywhere{1, std::numeric_limits<std::int64_t>::max()};
 
+// Below this a copy is over too soon to repay the cost of more jobs.
+inline constexpr std::int64_t kWorthSplitting = std::int64_t{1} << 20;
+
 struct End {
     layout::Layout layout;  // its origin is an address
     std::int64_t position = 0;

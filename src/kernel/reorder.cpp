@@ -9,6 +9,7 @@
 namespace ucxvmm::kernel {
 namespace {
 
+using layout::kWidestWord;
 using layout::Node;
 using layout::Shape;
 
@@ -16,6 +17,9 @@ using layout::Shape;
 constexpr std::int64_t kLongRun = 128;
 // Below this a copy takes as long as its launch, whatever the order.
 constexpr std::int64_t kWorthwhile = 65536;
+// In shorter runs the bytes at the ends cost more than aligning the rest saves. The bound grows
+// with the alignment that the target has, since its words then take fewer stores.
+constexpr std::int64_t kWorthTrimming = 512;
 // A warp writes 4 rows of 8 and a block of threads reads 8 rows of 32.
 constexpr std::int64_t kTileAlongWrites = 8;
 constexpr std::int64_t kTileAlongReads = kThreads / kTileAlongWrites;
@@ -164,15 +168,49 @@ std::optional<std::int64_t> lead_in(const Copy& copy, std::int64_t period) {
     return std::nullopt;
 }
 
+bool may_transpose(const Copy& copy) {
+    return copy.bytes >= kWorthwhile &&
+           !(ascends(*copy.from.layout.node) && ascends(*copy.to.layout.node));
+}
+
+std::vector<Grid> untransposed(Grid grid) {
+    if (std::is_sorted(grid.axes.begin(), grid.axes.end(), writes_closer) &&
+        closest_reads(grid) == 0) {
+        return {};
+    }
+    follow_writes(grid);
+    return tiled(grid);
+}
+
+// Whether the target has gaps, and only its origin keeps the copy from words of 8 bytes or more.
+bool misaligns_writes(const Copy& copy) {
+    const layout::Layout& from = copy.from.layout;
+    const layout::Layout& to = copy.to.layout;
+    return copy.bytes >= kWorthSplitting && !to.contiguous() && layout::word_of(to.origin) < 8 &&
+           to.node->word == kWidestWord && (from.contiguous() || from.node->word == kWidestWord);
+}
+
+// A misaligned word takes up to seven stores, each to part of a sector. So the ends of every run go
+// by themselves, and the words between them are aligned.
+std::vector<Grid> with_aligned_writes(const Grid& grid) {
+    const auto part = [&](std::int64_t skip, std::int64_t run) {
+        return Grid{grid.from + skip, grid.to + skip, run, grid.axes};
+    };
+    const std::int64_t head = -grid.to & (kWidestWord - 1);
+    const std::int64_t body = grid.run - kWidestWord;
+    return {part(0, head), part(head, body), part(head + body, kWidestWord - head)};
+}
+
 }  // namespace
 
 std::vector<Copy> reorder(const Copy& copy) {
-    if (copy.bytes < kWorthwhile ||
-        (ascends(*copy.from.layout.node) && ascends(*copy.to.layout.node))) {
+    const bool transposes = may_transpose(copy);
+    const bool misaligned = misaligns_writes(copy);
+    if (!transposes && !misaligned) {
         return {};
     }
     const auto periods = shared_periods(copy);
-    if (periods.size() < 2 || periods.size() > kAxes || periods.front() >= kLongRun) {
+    if (periods.empty() || periods.size() > kAxes) {
         return {};
     }
     const auto head = lead_in(copy, periods.back());
@@ -180,14 +218,18 @@ std::vector<Copy> reorder(const Copy& copy) {
         return {};
     }
     const std::int64_t body = (copy.bytes - *head) / periods.back() * periods.back();
-    Grid grid = grid_of(copy.part(*head, body), periods);
-    if (std::is_sorted(grid.axes.begin(), grid.axes.end(), writes_closer) &&
-        closest_reads(grid) == 0) {
+    const Grid grid = grid_of(copy.part(*head, body), periods);
+    std::vector<Grid> parts;
+    if (transposes && periods.size() > 1 && grid.run < kLongRun) {
+        parts = untransposed(grid);
+    } else if (misaligned && grid.run >= kWorthTrimming * layout::word_of(grid.to)) {
+        parts = with_aligned_writes(grid);
+    }
+    if (parts.empty()) {
         return {};
     }
-    follow_writes(grid);
     std::vector<Copy> copies;
-    for (const Grid& part : tiled(grid)) {
+    for (const Grid& part : parts) {
         copies.push_back(copy_of(part, copy));
     }
     copies.push_back(copy.part(0, *head));

@@ -35,68 +35,68 @@ UCXVMM_KERNEL_CODE void with_word(std::uint32_t bytes, Function function) {
     }
 }
 
-// Memory in which a Word16 may lie at any address. No byte beside it is touched: those may belong
-// to no allocation, or to another writer.
-template <class Memory>
-struct Skewed {
-    const Memory& memory;
+// A word of 16 bytes at any address is up to four leading bytes, three aligned words of 4, and the
+// rest of the four bytes. No byte beside it is touched: those may belong to no allocation, or to
+// another writer.
+UCXVMM_KERNEL_CODE std::uint32_t lead_at(std::int64_t address) {
+    return 4 - static_cast<std::uint32_t>(address) % 4;
+}
 
-    template <class Word>
-    [[nodiscard]] UCXVMM_KERNEL_CODE Word16 load(std::int64_t address) const {
-        if (address % 16 == 0) {
-            return memory.template load<Word16>(address);
-        }
-        if (address % 8 == 0) {
-            return {memory.template load<std::uint64_t>(address),
-                    memory.template load<std::uint64_t>(address + 8)};
-        }
-        // Up to four bytes lead to three aligned words, and the rest of the four follow them.
-        const auto lead = static_cast<std::uint32_t>(4 - address % 4);
-        std::uint64_t edges = 0;
-        if (lead == 4) {
-            edges = memory.template load<std::uint32_t>(address);
-        } else {
-            UCXVMM_UNROLL
-            for (std::uint32_t i = 0; i < 4; ++i) {
-                edges |= std::uint32_t{memory.template load<std::uint8_t>(address +
-                                                                          (i < lead ? i : i + 12))}
-                         << (8 * i);
-            }
-        }
-        const auto middle = [&](std::uint32_t at) {
-            return std::uint64_t{memory.template load<std::uint32_t>(address + lead + at)};
-        };
-        const std::uint32_t bits = 8 * lead;
-        const std::uint64_t front = middle(0) | middle(4) << 32U;
-        const std::uint64_t back = middle(8) | (edges >> bits) << 32U;
-        return {(edges & ~(~std::uint64_t{0} << bits)) | front << bits,
-                front >> (64 - bits) | back << bits};
-    }
-
-    UCXVMM_KERNEL_CODE void store(std::int64_t address, Word16 word) const {
-        if (address % 16 == 0) {
-            return memory.store(address, word);
-        }
-        if (address % 8 == 0) {
-            memory.store(address, word.low);
-            return memory.store(address + 8, word.high);
-        }
-        const auto lead = static_cast<std::uint32_t>(4 - address % 4);
-        const std::uint32_t bits = 8 * lead;
-        const std::uint64_t front = word.low >> bits | word.high << (64 - bits);
-        memory.store(address + lead, static_cast<std::uint32_t>(front));
-        memory.store(address + lead + 4, static_cast<std::uint32_t>(front >> 32U));
-        memory.store(address + lead + 8, static_cast<std::uint32_t>(word.high >> bits));
-        if (lead == 4) {
-            return memory.store(address, static_cast<std::uint32_t>(word.low));
-        }
-        UCXVMM_UNROLL
-        for (std::uint32_t i = 0; i < 4; ++i) {
-            memory.store(
-                address + (i < lead ? i : i + 12),
-                static_cast<std::uint8_t>((i < lead ? word.low : word.high >> 32U) >> (8 * i)));
-        }
-    }
+struct Pieces {
+    std::uint32_t edges[4];   // NOLINT(modernize-avoid-c-arrays): std::array is not device code
+    std::uint32_t middle[3];  // NOLINT(modernize-avoid-c-arrays)
 };
+
+template <class Memory>
+UCXVMM_KERNEL_CODE Pieces load_pieces(const Memory& memory, std::int64_t address) {
+    const std::uint32_t lead = lead_at(address);
+    Pieces pieces{};
+    UCXVMM_UNROLL
+    for (std::uint32_t i = 0; i < 4; ++i) {
+        pieces.edges[i] = memory.template load<std::uint8_t>(address + (i < lead ? i : i + 12));
+    }
+    UCXVMM_UNROLL
+    for (std::int64_t i = 0; i < 3; ++i) {
+        pieces.middle[i] = memory.template load<std::uint32_t>(address + lead + 4 * i);
+    }
+    return pieces;
+}
+
+// `address` is where the pieces came from.
+UCXVMM_KERNEL_CODE Word16 join(const Pieces& pieces, std::int64_t address) {
+    const auto& [edges, middle] = pieces;
+    const std::uint32_t bits = 8 * lead_at(address);
+    const std::uint64_t ends = edges[0] | edges[1] << 8U | edges[2] << 16U | edges[3] << 24U;
+    const std::uint64_t front = middle[0] | std::uint64_t{middle[1]} << 32U;
+    const std::uint64_t back = middle[2] | (ends >> bits) << 32U;
+    return {(ends & ~(~std::uint64_t{0} << bits)) | front << bits,
+            front >> (64 - bits) | back << bits};
+}
+
+template <class Memory>
+UCXVMM_KERNEL_CODE void store_skewed(const Memory& memory, std::int64_t address, Word16 word) {
+    if (address % 16 == 0) {
+        return memory.store(address, word);
+    }
+    if (address % 8 == 0) {
+        memory.store(address, word.low);
+        return memory.store(address + 8, word.high);
+    }
+    const std::uint32_t lead = lead_at(address);
+    const std::uint32_t bits = 8 * lead;
+    const std::uint64_t front = word.low >> bits | word.high << (64 - bits);
+    memory.store(address + lead, static_cast<std::uint32_t>(front));
+    memory.store(address + lead + 4, static_cast<std::uint32_t>(front >> 32U));
+    memory.store(address + lead + 8, static_cast<std::uint32_t>(word.high >> bits));
+    if (lead == 4) {
+        return memory.store(address, static_cast<std::uint32_t>(word.low));
+    }
+    UCXVMM_UNROLL
+    for (std::uint32_t i = 0; i < 4; ++i) {
+        memory.store(
+            address + (i < lead ? i : i + 12),
+            static_cast<std::uint8_t>((i < lead ? word.low : word.high >> 32U) >> (8 * i)));
+    }
+}
 
 }  // namespace ucxvmm::kernel

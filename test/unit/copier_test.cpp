@@ -103,6 +103,17 @@ TEST_F(Copying, LongBlocksAtEveryMisalignment) {
     EXPECT_TRUE(copies(gapped, gapped, {.from_position = 21, .to_position = 4, .lead = 1}));
 }
 
+TEST_F(Copying, MisalignedRowsToRowsOfAnotherLength) {
+    const Sample rows = sample_of(repeat(575, 4112, bytes_at(0, 4096)));
+    const Sample planes = sample_of(repeat(46, -60'000, repeat(24, 2096, bytes_at(0, 2048))));
+    const Sample short_rows = sample_of(repeat(40'000, 48, bytes_at(0, 32)));
+    for (const std::int64_t skew : {1, 6, 12}) {
+        EXPECT_TRUE(copies(rows, planes, {.from_position = 77, .to_position = 77, .lead = skew}));
+        EXPECT_TRUE(copies(planes, rows, {.short_by = 1000, .lead = skew})) << skew;
+        EXPECT_TRUE(copies(rows, short_rows, {.lead = skew})) << skew;
+    }
+}
+
 TEST_F(Copying, ALongStructMemberByMember) {
     const Sample members =
         sample_of(layout::sequence({repeat(100'000, 12, bytes_at(0, 8)), bytes_at(-100, 7),

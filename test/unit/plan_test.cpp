@@ -99,5 +99,16 @@ TEST(Reorder, ABlockOfThreadsCoversASquareOfATranspose) {
     EXPECT_EQ(layout::slice(copies[0].from.layout, {0, 1024}).span(), (Range{0, 7 * 2048 + 128}));
 }
 
+TEST(Reorder, OnlyTheEndsOfLongBlocksAreWrittenOutOfAlignment) {
+    const Layout rows = repeat(4096, 4096, bytes_at(0, 2048));
+    for (const std::int64_t shift : {1, 4, 15}) {
+        const auto copies = reorder({{rows}, {rows.shifted(shift)}, rows.size()});
+        ASSERT_EQ(copies.size(), 3U);
+        EXPECT_EQ(copies[1].bytes, rows.size() - std::int64_t{4096} * 16);
+        EXPECT_EQ(copies[1].to.layout.origin % 16, 0);
+    }
+    EXPECT_TRUE(reorder({{rows.shifted(1)}, {rows}, rows.size()}).empty());
+}
+
 }  // namespace
 }  // namespace ucxvmm::kernel
