@@ -13,6 +13,12 @@ MPI_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir) -isystem $(mpidir)/include -DMPICH_SKI
 MPI_LIBS = -L$(mpidir)/lib -lmpi $(CUDA_LIBS)
 MPI_LINKING = -no-install -Wl,-rpath,$(mpidir)/lib
 
+## The driver is opened after these have been loaded, so their calls of it must be bound lazily.
+## The flags come last, to undo a packager's -fno-plt and -z now.
+BOUND_LAZILY = acceptance/ucxvmm-check bench/osu test/bad_receive.la
+$(BOUND_LAZILY): override LDFLAGS += -Wl,-z,lazy
+acceptance/%.o bench/%.o test/support/%.o test/%bad_receive.lo: override CXXFLAGS += -fplt
+
 ## dir/name.cu becomes an array that holds its fat binary, named by FATBIN_SYMBOL.
 %_fatbin.c: %.cu
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \

@@ -1,5 +1,4 @@
-## Not linked to the driver, so that it can say when there is none. Its calls stay unbound until
-## main() has opened it.
+## Not linked to the driver, so that it can say when there is none.
 EXTRA_PROGRAMS += acceptance/ucxvmm-check
 acceptance_ucxvmm_check_SOURCES = \
     bench/program.cpp \
@@ -21,7 +20,7 @@ acceptance_ucxvmm_check_SOURCES = \
 acceptance_ucxvmm_check_CPPFLAGS = $(MPI_CPPFLAGS)
 acceptance_ucxvmm_check_LDADD = -L$(mpidir)/lib -lmpi -L$(libdir) -lucxvmm $(UCX_LIBS) -ldl
 acceptance_ucxvmm_check_LDFLAGS = $(MPI_LINKING) -Wl,-rpath,$(libdir) \
-    -Wl,-z,lazy,--export-dynamic,--unresolved-symbols=ignore-all
+    -Wl,--export-dynamic,--unresolved-symbols=ignore-all
 
 dist_man1_MANS += acceptance/ucxvmm-check.1
 

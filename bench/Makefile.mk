@@ -39,8 +39,7 @@ bench_cells_CPPFLAGS = $(BENCH_CPPFLAGS)
 bench_cells_LDADD = $(bench_layouts_LDADD)
 bench_cells_LDFLAGS = $(MPI_LINKING)
 
-## Not linked to the driver, so that a run on host memory neither loads nor needs it. Its calls stay
-## unbound until start_gpu() has opened it.
+## Not linked to the driver, so that a run on host memory neither loads nor needs it.
 bench_osu_SOURCES = \
     bench/index_file.cpp \
     bench/index_file.hpp \
@@ -51,7 +50,7 @@ bench_osu_SOURCES = \
     bench/osu_traffic.hpp
 bench_osu_CPPFLAGS = $(BENCH_CPPFLAGS)
 bench_osu_LDADD = bench/libbench.a -L$(mpidir)/lib -lmpi -ldl
-bench_osu_LDFLAGS = $(MPI_LINKING) -Wl,-z,lazy,--export-dynamic,--unresolved-symbols=ignore-all
+bench_osu_LDFLAGS = $(MPI_LINKING) -Wl,--export-dynamic,--unresolved-symbols=ignore-all
 
 bench_steps_SOURCES = \
     bench/solver/dot.cpp \

@@ -43,7 +43,7 @@ test_profiler_la_LDFLAGS = $(PRELOAD_LINKING)
 EXTRA_LTLIBRARIES += test/bad_receive.la
 test_bad_receive_la_SOURCES = test/bad_receive.cpp
 test_bad_receive_la_CPPFLAGS = $(MPI_CPPFLAGS)
-test_bad_receive_la_LDFLAGS = $(PRELOAD_LINKING) -Wl,-z,lazy
+test_bad_receive_la_LDFLAGS = $(PRELOAD_LINKING)
 
 EXTRA_LTLIBRARIES += test/for_ucx.la
 test_for_ucx_la_SOURCES = test/sim/for_ucx.cpp

@@ -56,6 +56,7 @@ tests:
   - requirements:
       run: [mpi4py]
     script:
+      - ucxvmm-check --help
       - python -m mpi4py --mpi-lib-version | grep ch4:ucxvmm
       - timeout 120 mpiexec -n 2 python -m mpi4py.bench ringtest
 

@@ -71,6 +71,16 @@ cmake_finds_it() {
         without_library_path cmake --build "$scratch/cmake" && runs_on_this_mpi "$scratch/cmake/user"
 }
 
+# conda and several distributions bind every symbol when a program is loaded.
+programs_that_open_the_driver_run_with_a_packagers_flags() (
+    mkdir "$scratch/hardened" && cd "$scratch/hardened" || return
+    eval "set -- $("$programs/config.status" --config)"
+    "$root/configure" -q "$@" CXXFLAGS=-fno-plt LDFLAGS=-Wl,-z,now &&
+        make -s -j"$cores" acceptance/ucxvmm-check bench/osu &&
+        launch "$limit" 2 acceptance/ucxvmm-check --memory device &&
+        launch "$limit" 2 bench/osu latency -i 1 -x 0 -m 8:8 H H
+)
+
 the_tarball_holds_every_file() {
     make -s -C "$programs" distdir distdir="$scratch/dist" &&
         ! git -C "$root" ls-files | grep -vE '(^|/)[.]' |
@@ -90,7 +100,8 @@ needing() {
 }
 
 needing make destdir_gets_every_part the_library_exports_only_its_headers \
-    the_manual_pages_name_every_option mpicc_needs_no_library_path
+    the_manual_pages_name_every_option mpicc_needs_no_library_path \
+    programs_that_open_the_driver_run_with_a_packagers_flags
 needing pkg-config pkg_config_links_a_program
 needing cmake cmake_finds_it
 if [[ -e $root/.git ]]; then
