@@ -56,7 +56,8 @@ def report_kernels(report: Report) -> None:
         [*(f"{number:,}" for number in key), *(figure(by_size.get(size)) for size in sizes)]
         for key, by_size in sorted(shares.items())
     ]
-    header = ["Block", "Source's shift", "Target's shift", *(f"{size >> 10:,} KiB" for size in sizes)]
+    header = ["Block", "Source's shift", "Target's shift"]
+    header += [f"{size >> 10:,} KiB" for size in sizes]
     report.section("Kernels, in percent of cuMemcpy's speed", header, rows)
     for text, shifted in ("aligned", False), ("misaligned", True):
         figures = {

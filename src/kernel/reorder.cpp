@@ -229,6 +229,7 @@ std::vector<Copy> reorder(const Copy& copy) {
         return {};
     }
     std::vector<Copy> copies;
+    copies.reserve(parts.size() + 2);
     for (const Grid& part : parts) {
         copies.push_back(copy_of(part, copy));
     }
