@@ -229,8 +229,8 @@ std::vector<Copy> reorder(const Copy& copy) {
         return {};
     }
     std::vector<Copy> copies;
+    copies.reserve(parts.size() + 2);
     for (const Grid& part : parts) {
-        // NOLINTNEXTLINE(performance-inefficient-vector-operation): there are at most four
         copies.push_back(copy_of(part, copy));
     }
     copies.push_back(copy.part(0, *head));
