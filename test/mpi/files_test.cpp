@@ -114,6 +114,53 @@ TEST_F(FileCollectives, NonblockingCollectivesThatDoNotInterleaveNeedNoOtherRank
     EXPECT_EQ(std::ssize(contents()), 2 * ranks() * kSmall);
 }
 
+// One rank waits for its request, and the others for that rank.
+TEST_F(FileCollectives, NonblockingCollectivesThatInterleaveMoveInAnyCall) {
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Win_create(nullptr, 0, 1, MPI_INFO_NULL, comm, &window);
+    const std::array<std::function<void()>, 3> meetings{
+        [&] {
+            const int next = rank() + 1 < ranks() ? rank() + 1 : MPI_PROC_NULL;
+            MPI_Recv(nullptr, 0, MPI_BYTE, rank() > 0 ? rank() - 1 : MPI_PROC_NULL, 0, comm,
+                     MPI_STATUS_IGNORE);
+            MPI_Send(nullptr, 0, MPI_BYTE, next, 0, comm);
+        },
+        [&] { MPI_Barrier(comm); }, [&] { MPI_Win_fence(0, window); }};
+    bytes = 20'000;
+    kind = kind_for(rank());
+    for (const auto& meet : meetings) {
+        const auto finish_around_meeting = [&](int error) {
+            if (rank() == 0) {
+                error = finish(error);
+            }
+            meet();
+            return rank() == 0 ? error : finish(error);
+        };
+        there_and_back(
+            ACCESS(finish_around_meeting(MPI_File_iwrite_all(file, data, count, type, &request))),
+            ACCESS(finish_around_meeting(MPI_File_iread_all(file, data, count, type, &request))),
+            Type::strided(bytes), 100);
+    }
+    MPI_Win_free(&window);
+}
+
+// MPICH polls while it holds the lock of its schedules, to complete the new communicator.
+TEST_F(FileCollectives, NonblockingCollectivesMayBeUnderWayBesideADuplication) {
+    const Array from(Kind::host, Type(MPI_BYTE, 20'000), 1);
+    share(100);
+    MPI_File_set_info(file, Hints({{"cb_buffer_size", "1000"}, {"cb_nodes", "1"}}));
+    MPI_File_iwrite_all(file, from.data(), from.type.count, MPI_BYTE, &request);
+    for (int round = 0; round < 100; ++round) {
+        MPI_Comm copy = MPI_COMM_NULL;
+        MPI_Request copying = MPI_REQUEST_NULL;
+        MPI_Comm_idup(comm, &copy, &copying);
+        ASSERT_EQ(MPI_Wait(&copying, MPI_STATUS_IGNORE), MPI_SUCCESS);
+        MPI_Comm_free(&copy);
+    }
+    EXPECT_EQ(finish(MPI_SUCCESS), MPI_SUCCESS);
+    EXPECT_EQ(contents().size(), from.type.bytes() * ranks());
+}
+
 TEST_F(FileCollectives, ASyncStoresWhatANonblockingCallHasWritten) {
     const Array from(Kind::host, Type(MPI_BYTE, kSmall), 1);
     for (const char* driver : {"ufs:", "nfs:"}) {

@@ -1,14 +1,16 @@
 /* ROMIO's nonblocking collectives. At its start, one only tells the other ranks where it reads or
  * writes. It does the rest when it is tested, with further collectives and in the file's one
  * buffer. So that part runs for one at a time, in the order of their starts, on a communicator of
- * its own. */
+ * its own. Other ranks may wait for it, so progress tests it too. */
 #include "ucxvmm_impl.h"
 
 #ifdef HAVE_ROMIO
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "ucxvmm_files.h"
+#include "ucxvmm_trap.h"
 
 struct collective {
     struct transfer transfer;
@@ -31,6 +33,7 @@ struct queue {
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct queue* queues;
+static atomic_int unfinished;
 
 static bool is_over(PUBLIC(Request) * request, MPI_Status* status) {
     int over = 0;
@@ -82,6 +85,7 @@ static void step_all(void) {
         MPI_Status status;
         while (queue->first && is_over(&queue->making_comm, &status) && step(queue->first, queue)) {
             queue->first = queue->first->next;
+            --unfinished;
         }
     }
 }
@@ -102,6 +106,21 @@ static bool advance(struct transfer* transfer) {
     const bool over = ((struct collective*)transfer)->stage == Over;
     pthread_mutex_unlock(&mutex);
     return over;
+}
+
+/* The tests poll, and so come here again. They are no part of a collective that is waiting. */
+void MPIDI_UCXVMM_serve_file_collectives(void) {
+    if (unfinished == 0 || MPIDI_UCXVMM_within_schedulers > 0 ||
+        pthread_mutex_trylock(&mutex) != 0) {
+        return;
+    }
+    struct trap* waiting = MPIDI_UCXVMM_running;
+    MPIDI_UCXVMM_running = NULL;
+    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    step_all();
+    pthread_mutex_unlock(&mutex);
+    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    MPIDI_UCXVMM_running = waiting;
 }
 
 void MPIDI_UCXVMM_finish_file_collectives(ADIO_File file) {
@@ -138,6 +157,7 @@ static void enqueue(ADIO_File file, struct collective* collective) {
     }
     *(queue->first ? &queue->last->next : &queue->first) = collective;
     queue->last = collective;
+    ++unfinished;
     pthread_mutex_unlock(&mutex);
 }
 

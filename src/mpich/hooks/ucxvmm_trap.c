@@ -7,6 +7,7 @@ __typeof__(MPIDU_Sched_progress) MPII_Genutil_progress_hook;
 MPIDI_UCXVMM_HOOK(MPII_Genutil_progress_hook);
 
 _Thread_local struct trap* MPIDI_UCXVMM_running;
+_Thread_local int MPIDI_UCXVMM_within_schedulers;
 atomic_bool MPIDI_UCXVMM_a_trap_has_failed;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -107,7 +108,9 @@ bool MPIDI_UCXVMM_has_failed(uint64_t subject) {
     int __wrap_##name(MPIDI_UCXVMM_HOOK_PARAMETERS) {                 \
         struct trap* outer = MPIDI_UCXVMM_running;                    \
         MPIDI_UCXVMM_running = &some_schedule;                        \
+        ++MPIDI_UCXVMM_within_schedulers;                             \
         const int error = __real_##name(MPIDI_UCXVMM_HOOK_ARGUMENTS); \
+        --MPIDI_UCXVMM_within_schedulers;                             \
         MPIDI_UCXVMM_running = outer;                                 \
         return error;                                                 \
     }

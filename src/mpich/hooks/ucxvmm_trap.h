@@ -31,6 +31,10 @@ struct trap {
 /* The trap of the collective that this thread is running, which takes the failures of copies. */
 extern _Thread_local struct trap* MPIDI_UCXVMM_running;
 
+/* Above 0 while this thread advances MPICH's schedules. One of them may poll, and holds the lock
+ * that a new nonblocking collective needs. */
+extern _Thread_local int MPIDI_UCXVMM_within_schedulers;
+
 /* Until then, sends need not look for their trap. */
 extern atomic_bool MPIDI_UCXVMM_a_trap_has_failed;
 

@@ -300,6 +300,9 @@ void MPIDI_UCXVMM_run_deferred(int vci);
 /* The vci from whose poll this thread is running the progress hooks, or 0. */
 extern _Thread_local int MPIDI_UCXVMM_served_vci;
 
+/* Advances the files' nonblocking collectives. Call it without the lock. Needs ROMIO. */
+void MPIDI_UCXVMM_serve_file_collectives(void);
+
 int MPIDI_UCXVMM_coll_init(void);
 void MPIDI_UCXVMM_coll_finalize(void);
 

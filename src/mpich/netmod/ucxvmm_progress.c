@@ -8,13 +8,16 @@ enum { POLLS_PER_COLLECTIVES = 64, POLLS_PER_LAUNCHER = 1 << 16 };
 _Thread_local int MPIDI_UCXVMM_served_vci;
 
 /* Where MPICH waits on a window it polls only the vci, and a peer may be waiting for a nonblocking
- * collective first. */
+ * collective first. Those of a file it advances in no other call than their own tests. */
 static void serve_collectives(int vci) {
     int made_progress = 0;
     MPIDI_UCXVMM_unlock(vci);
     MPIDI_UCXVMM_served_vci = vci;
     MPIDI_UCXVMM_abort_on(MPIDI_UCXVMM_RUN_HOOKS(&made_progress));
     MPIDI_UCXVMM_served_vci = 0;
+#ifdef HAVE_ROMIO
+    MPIDI_UCXVMM_serve_file_collectives();
+#endif
     MPIDI_UCXVMM_lock(vci);
 }
 
