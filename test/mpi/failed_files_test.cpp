@@ -95,6 +95,23 @@ TEST_P(FailedFileCollectives, ANonblockingWriteThatFindsNoRoom) {
     }
 }
 
+TEST_P(FailedFileCollectives, TheStatusOfANonblockingCallHasTheCause) {
+    share(100);
+    const FileSizeLimit limit(kBytes / 2);
+    for (const bool testing : {true, false}) {
+        const auto write = [&](void* data, int count, MPI_Datatype type) {
+            EXPECT_EQ(MPI_File_iwrite_at_all(file, 0, data, count, type, &request), MPI_SUCCESS);
+            int error = testing ? MPI_SUCCESS : MPI_Waitall(1, &request, &status);
+            for (int over = 0; over == 0 && error == MPI_SUCCESS;) {
+                error = MPI_Testall(1, &request, &over, &status);
+            }
+            EXPECT_EQ(class_of(error), MPI_ERR_IN_STATUS);
+            return status.MPI_ERROR;
+        };
+        in_each_memory(write, MPI_ERR_IO);
+    }
+}
+
 // The file's error handler returns, and that of a wait ends the job by default.
 TEST_P(FailedFileCollectives, AWriteThatMovesAtOnceFailsAtOnce) {
     share(100);

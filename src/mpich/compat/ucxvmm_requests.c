@@ -25,6 +25,16 @@ static MPIR_Request* start_of(MPIR_Request* request) {
     }
 }
 
+/* MPICH would report a file's error as that of a user's callback, by its number alone. */
+static int with_cause(const MPIR_Request* request ATTRIBUTE((unused)), int error) {
+#ifdef HAVE_ROMIO
+    if (error && request->kind == MPIR_REQUEST_KIND__GREQUEST) {
+        return MPIDI_UCXVMM_error_of_file_request(request, error);
+    }
+#endif
+    return error;
+}
+
 /* MPI_Request_get_status would make a persistent request inactive, and its wait find no status. A
  * partitioned request would keep its error for its later starts. */
 int __wrap_MPIR_Request_completion_processing(MPIR_Request* request, MPI_Status* status) {
@@ -38,7 +48,7 @@ int __wrap_MPIR_Request_completion_processing(MPIR_Request* request, MPI_Status*
     if (partitioned && MPIR_ERR_GET_CLASS(error) != MPI_ERR_TRUNCATE) {
         request->status.MPI_ERROR = MPI_SUCCESS;
     }
-    return error;
+    return with_cause(request, error);
 }
 
 /* MPI_Testall asks this, and MPICH takes these kinds for an internal error. */

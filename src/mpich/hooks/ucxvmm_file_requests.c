@@ -112,6 +112,13 @@ static int query_request(void* argument, MPI_Status* status) {
     return self->error;
 }
 
+int MPIDI_UCXVMM_error_of_file_request(const MPIR_Request* request, int otherwise) {
+    const struct MPIR_Grequest_fns* functions = request->u.ureq.greq_fns;
+    return functions->U.C.query_fn == query_request
+               ? ((const struct staged*)functions->grequest_extra_state)->error
+               : otherwise;
+}
+
 static int free_request(void* argument) {
     MPL_free(argument);
     return MPI_SUCCESS;

@@ -302,6 +302,8 @@ extern _Thread_local int MPIDI_UCXVMM_served_vci;
 
 /* Advances the files' nonblocking collectives. Call it without the lock. Needs ROMIO. */
 void MPIDI_UCXVMM_serve_file_collectives(void);
+/* Takes a generalized request that is complete, which may be another's. Needs ROMIO. */
+int MPIDI_UCXVMM_error_of_file_request(const MPIR_Request* request, int otherwise);
 
 int MPIDI_UCXVMM_coll_init(void);
 void MPIDI_UCXVMM_coll_finalize(void);
